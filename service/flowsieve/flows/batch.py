@@ -1,0 +1,110 @@
+"""A batch of flows, as every reader returns it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from flowsieve.flows.columns import IDENTITY
+from flowsieve.flows.schema import Matrix
+from flowsieve.flows.times import epoch_seconds
+
+#: Lists come from JSON, where building a Series for one flow would cost more than scoring it.
+Cells = pl.Series | Sequence[Any]
+
+_PROTOCOLS = {"icmp": "1", "tcp": "6", "udp": "17"}
+
+
+@dataclass(slots=True)
+class Flows:
+    #: One row per input row, in the schema's order. A rejected row is all NaN.
+    values: Matrix
+    #: Why each rejected row was rejected.
+    errors: dict[int, str] = field(default_factory=dict)
+    #: Whichever of the `IDENTITY` columns the input had, as it wrote them.
+    identity: dict[str, Cells] = field(default_factory=dict)
+    #: `BENIGN`, an attack's name, or null. Read only on request.
+    labels: pl.Series | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def accepted(self) -> "Flows":
+        if not self.errors:
+            return self
+        return self.take(np.delete(np.arange(len(self)), list(self.errors)))
+
+    def take(self, rows: NDArray[np.intp]) -> "Flows":
+        """The given rows, which must all be accepted ones."""
+        identity: dict[str, Cells] = {
+            name: cells.gather(rows) if isinstance(cells, pl.Series) else [cells[i] for i in rows]
+            for name, cells in self.identity.items()
+        }
+        labels = None if self.labels is None else self.labels.gather(rows)
+        return Flows(self.values[rows], {}, identity, labels)
+
+    def text(self, name: str) -> pl.Series:
+        """One identifying column as text, null where it is absent."""
+        if name not in self.identity:
+            return pl.repeat(None, len(self), dtype=pl.String, eager=True).alias(name)
+        return _as_text(self.identity[name]).alias(name)
+
+    def endpoints(self) -> pl.DataFrame:
+        """src_ip, dst_ip, src_port, dst_port, protocol and time; null where unreadable."""
+
+        def address(name: str) -> pl.Expr:
+            return pl.col(name).str.strip_chars().str.slice(0, 64).replace("", None)
+
+        def number(text: pl.Expr) -> pl.Expr:
+            parsed = text.str.strip_chars().cast(pl.Float32, strict=False)
+            return parsed.cast(pl.UInt16, strict=False).cast(pl.Int32)
+
+        return pl.DataFrame([self.text(name) for name in IDENTITY[1:-1]]).select(
+            address("src_ip"),
+            address("dst_ip"),
+            number(pl.col("src_port")),
+            number(pl.col("dst_port")),
+            number(pl.col("protocol").str.to_lowercase().replace(_PROTOCOLS)),
+            time=epoch_seconds(self.text("timestamp")),
+        )
+
+    @staticmethod
+    def concat(batches: Sequence["Flows"]) -> "Flows":
+        if len(batches) == 1:
+            return batches[0]
+        errors: dict[int, str] = {}
+        start = 0
+        for batch in batches:
+            errors.update({start + row: reason for row, reason in batch.errors.items()})
+            start += len(batch)
+        names = [name for name in IDENTITY if any(name in batch.identity for batch in batches)]
+        identity = {
+            name: _join([batch.identity.get(name, [None] * len(batch)) for batch in batches])
+            for name in names
+        }
+        labels = None
+        if any(batch.labels is not None for batch in batches):
+            parts = [[None] * len(one) if one.labels is None else one.labels for one in batches]
+            labels = _join(parts)
+        values = np.concatenate([batch.values for batch in batches])
+        return Flows(values, errors, dict(identity), labels)
+
+
+def _as_text(cells: Cells) -> pl.Series:
+    if isinstance(cells, pl.Series):
+        return cells.cast(pl.String)
+    return pl.Series(cells, dtype=pl.String, strict=False)
+
+
+def _join(parts: Sequence[Cells]) -> pl.Series:
+    pieces: list[pl.Series] = []
+    for is_series, run in groupby(parts, lambda cells: isinstance(cells, pl.Series)):
+        if is_series:
+            pieces.extend(map(_as_text, run))
+        else:
+            pieces.append(_as_text([cell for cells in run for cell in cells]))
+    return pl.concat(pieces, rechunk=True)

@@ -1,0 +1,74 @@
+"""What each known column means, and how the meters and published datasets spell it."""
+
+import csv
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.resources import files
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    role: str
+    unit: str
+    title: str
+    spellings: str
+
+
+_TABLE = files(__package__).joinpath("columns.csv").read_text(encoding="utf-8")
+COLUMNS = {row["name"]: Column(**row) for row in csv.DictReader(_TABLE.splitlines())}
+
+
+def _with_role(role: str) -> tuple[str, ...]:
+    return tuple(name for name, column in COLUMNS.items() if column.role == role)
+
+
+#: The 76 measurements that every CICFlowMeter writes.
+FEATURES = _with_role("feature")
+#: Measurements that only the Engelen fork adds.
+EXTRAS = _with_role("extra")
+#: Who and when. They are carried beside the features, for incidents and output files.
+IDENTITY = _with_role("identity")
+
+#: An absent TCP window is -1 in some meters and 0 in others.
+WINDOWS = ("init_fwd_win_byts", "init_bwd_win_byts")
+#: Undefined for a flow of no duration: Infinity or NaN, which dataframes then save as blanks.
+RATES = ("flow_byts_s", "flow_pkts_s", "fwd_pkts_s", "bwd_pkts_s")
+#: Undefined for a flow of one packet.
+GAPS = ("flow_iat_mean", "flow_iat_std", "flow_iat_max", "flow_iat_min")
+
+#: Columns that name the attack where the label column only says 0 or 1.
+FAMILY_COLUMNS = ("attackcat", "attacktype", "attack", "type")
+
+_NSL_KDD = """
+    duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot
+    num_failed_logins logged_in num_compromised root_shell su_attempted num_root
+    num_file_creations num_shells num_access_files num_outbound_cmds is_host_login is_guest_login
+    count srv_count serror_rate srv_serror_rate rerror_rate srv_rerror_rate same_srv_rate
+    diff_srv_rate srv_diff_host_rate dst_host_count dst_host_srv_count dst_host_same_srv_rate
+    dst_host_diff_srv_rate dst_host_same_src_port_rate dst_host_srv_diff_host_rate
+    dst_host_serror_rate dst_host_srv_serror_rate dst_host_rerror_rate dst_host_srv_rerror_rate
+    label difficulty
+"""
+#: NSL-KDD is published without a header line.
+NSL_KDD = tuple(_NSL_KDD.split())
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+_SPELLINGS = {
+    _fold(spelling): column.name
+    for column in COLUMNS.values()
+    for spelling in (column.name, *column.spellings.split("|"))
+    if spelling
+}
+
+
+@lru_cache(maxsize=4096)
+def canonical(name: str) -> str:
+    """The one name for a column, whatever its spelling, case, padding or punctuation."""
+    folded = _fold(name)
+    return _SPELLINGS.get(folded, folded)

@@ -1,0 +1,125 @@
+"""Read files of flows in pieces, so that memory does not grow with their length."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import polars as pl
+
+from flowsieve.errors import FlowsieveError, TooLarge, UnreadableFlows
+from flowsieve.flows.batch import Flows
+from flowsieve.flows.delimited import DelimitedReader
+from flowsieve.flows.objects import ObjectReader, objects_table, split_json, split_lines
+from flowsieve.flows.schema import Schema
+from flowsieve.flows.table import Table, to_flows
+from flowsieve.limits import MAX_LINE_CHARS
+
+_BLOCK_CHARS = 8 * 2**20
+_BLOCK_ROWS = 25_000
+_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[{\]]")
+_OBJECT_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{[ \t]*\"")
+_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{\s*\"")
+_BETWEEN_OBJECTS = re.compile(r'(?s).*\}\s*(,)\s*\{\s*"')
+
+#: A piece of a file: a table, or JSON text with whether it is one object a line.
+Piece = Table | tuple[bytes, bool]
+
+
+def read_flows(path: Path, schema: Schema, labels: bool = False) -> Iterator[Flows]:
+    """A file's flows in order, in batches. Its format is told by its content."""
+    objects = ObjectReader(schema, labels)
+    with _naming(path):
+        for piece in _pieces(path, schema):
+            if isinstance(piece, Table):
+                flows = to_flows(piece, schema, labels)
+            else:
+                text, by_line = piece
+                flows = objects.read_lines(text) if by_line else objects.read_json(text)
+            schema.check_meter(flows.values)
+            yield flows
+
+
+def read_tables(path: Path) -> Iterator[Table]:
+    """A file's cells under its own column names, for when there is no schema yet."""
+    with _naming(path):
+        for piece in _pieces(path, None):
+            if isinstance(piece, Table):
+                yield piece
+            else:
+                text, by_line = piece
+                yield objects_table(split_lines(text) if by_line else split_json(text))
+
+
+def decode_text(stream: BinaryIO) -> io.TextIOWrapper:
+    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FlowsieveError as error:
+        raise type(error)(f"{path}: {error}") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UnreadableFlows(f"{path}: the gzip file is damaged or cut short: {error}") from error
+    except OSError as error:
+        raise UnreadableFlows(f"{path}: {error.strerror or error}.") from error
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise UnreadableFlows(f"{path}: the file is damaged or cut short: {error}") from error
+
+
+def _pieces(path: Path, schema: Schema | None) -> Iterator[Piece]:
+    with path.open("rb") as file:
+        zipped = file.peek(2)[:2] == b"\x1f\x8b"
+        stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=file)) if zipped else file
+        head = stream.peek(4096)
+        if not head.strip(b"\xef\xbb\xbf \r\n"):
+            raise UnreadableFlows("the file is empty.")
+        if head.startswith((b"PAR1", b"ARROW1")):
+            scan = pl.scan_parquet if head.startswith(b"PAR1") else pl.scan_ipc
+            yield from _slices(scan(stream.read() if zipped else path, glob=False))
+        elif head.startswith(b"\xff\xff\xff\xff"):
+            yield from _slices(pl.read_ipc_stream(stream.read()).lazy())
+        elif head.startswith(b"PK\x03\x04"):
+            raise UnreadableFlows("this is a zip file or a spreadsheet. Unpack it, or save as CSV.")
+        elif _ARRAY.match(head):
+            yield from ((block.encode(), False) for block in _array_blocks(decode_text(stream)))
+        elif _OBJECT_LINES.match(head):
+            yield from ((block.encode(), True) for block in _line_blocks(decode_text(stream)))
+        elif _OBJECT.match(head):
+            yield stream.read(_BLOCK_CHARS), False
+        else:
+            reader = DelimitedReader(schema)
+            for block in _line_blocks(decode_text(stream)):
+                yield from reader.read(block)
+
+
+def _slices(frame: pl.LazyFrame) -> Iterator[Table]:
+    rows = frame.select(pl.len()).collect().item()
+    for start in range(0, max(rows, 1), _BLOCK_ROWS):
+        yield Table.of(frame.slice(start, _BLOCK_ROWS).collect())
+
+
+def _line_blocks(text: io.TextIOWrapper) -> Iterator[str]:
+    while block := text.read(_BLOCK_CHARS):
+        rest = text.readline(MAX_LINE_CHARS)
+        if len(rest) == MAX_LINE_CHARS:
+            raise TooLarge(f"a line is longer than the limit of {MAX_LINE_CHARS:,} characters.")
+        yield block + rest
+
+
+def _array_blocks(text: io.TextIOWrapper) -> Iterator[str]:
+    """Cut one long array of flat objects into several short ones."""
+    block = text.read(_BLOCK_CHARS)
+    while more := text.read(_BLOCK_CHARS):
+        cut = _BETWEEN_OBJECTS.match(block)
+        if cut is None:
+            raise UnreadableFlows("this JSON is not an array of flat flow objects.")
+        yield block[: cut.start(1)] + "]"
+        block = "[" + block[cut.end(1) :] + more
+    yield block

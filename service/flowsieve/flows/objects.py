@@ -1,0 +1,231 @@
+"""Flows as JSON objects."""
+
+import json
+import re
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import starmap
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from flowsieve.errors import TooLarge, UnreadableFlows, WrongColumns
+from flowsieve.flows.batch import Cells, Flows
+from flowsieve.flows.columns import IDENTITY
+from flowsieve.flows.schema import UNKNOWN_CATEGORY, Schema, check_header
+from flowsieve.flows.table import Table, to_flows
+from flowsieve.limits import MAX_LINE_CHARS, MAX_ROWS
+
+_KEY = re.compile(rb'"([^"\\]*)"\s*:')
+_ROWS = msgspec.json.Decoder(list[msgspec.Raw])
+_NOT_JSON = (ValueError, RecursionError)
+
+
+class _TypedDecoder:
+    """Decodes well-formed flows that have exactly these keys, in any order."""
+
+    def __init__(self, keys: tuple[str, ...], schema: Schema) -> None:
+        layout = schema.locate(keys)
+        width = len(schema.numeric)
+        # A default would turn a missing value into a silent zero, so every key is required.
+        types: list[Any] = [str | int | float | None] * len(keys)
+        for order, position in enumerate(layout.features):
+            types[position] = float if order < width else str
+        flow: Any = msgspec.defstruct(
+            "Flow",
+            [(f"c{index}", kind) for index, kind in enumerate(types)],
+            rename={f"c{index}": key for index, key in enumerate(keys)},
+            forbid_unknown_fields=True,
+            gc=False,
+        )
+        self.decode = msgspec.json.Decoder(list[flow] | flow, strict=False).decode
+        self._numbers = attrgetter(*(f"c{position}" for position in layout.features[:width]))
+        self._pack = struct.Struct(f"{width}d").pack
+        self._width = width
+        self._categories = [
+            (attrgetter(f"c{position}"), codes)
+            for position, codes in zip(layout.features[width:], schema.codes.values(), strict=True)
+        ]
+        self._identity = {name: attrgetter(f"c{at}") for name, at in layout.identity.items()}
+
+    def flows(self, rows: list[Any]) -> Flows:
+        packed = b"".join(starmap(self._pack, map(self._numbers, rows)))
+        numbers = np.frombuffer(packed).reshape(len(rows), self._width)
+        if self._categories:
+            coded = [
+                [codes.get(get(row).strip().lower(), UNKNOWN_CATEGORY) for row in rows]
+                for get, codes in self._categories
+            ]
+            numbers = np.column_stack([numbers, *coded])
+        with np.errstate(over="ignore"):
+            values = numbers.astype(np.float32)
+        identity: dict[str, Cells] = {
+            name: list(map(get, rows)) for name, get in self._identity.items()
+        }
+        return Flows(values, {}, identity)
+
+
+class ObjectReader:
+    """Reads JSON for one schema. Rows that the typed decoder refuses go by way of `to_flows`."""
+
+    def __init__(self, schema: Schema, labels: bool = False) -> None:
+        self._schema = schema
+        self._labels = labels
+        self._decoders: dict[tuple[bytes, ...], _TypedDecoder] = {}
+        self._last: _TypedDecoder | None = None
+
+    def read_json(self, body: bytes) -> Flows:
+        """One flow object, or an array of them."""
+        flows = self._read_typed(body)
+        return flows if flows is not None else self._read_each(split_json(body))
+
+    def read_lines(self, body: bytes) -> Flows:
+        """One flow object a line. A line that is not one is a rejected row."""
+        lines = split_lines(body)
+        flows = self._read_typed(b"[%b]" % b",".join(lines))
+        return flows if flows is not None and len(flows) == len(lines) else self._read_each(lines)
+
+    def _read_typed(self, body: bytes) -> Flows | None:
+        # A sender keeps to one set of keys, so the decoder that last worked nearly always does.
+        if (last := self._last) is not None and (rows := _try(last, body)) is not None:
+            return last.flows(rows)
+        decoder = self._decoder_for(body)
+        if decoder is None:
+            return None
+        self._last = decoder
+        rows = None if decoder is last else _try(decoder, body)
+        if rows is None and (quoted := _quote_constants(body)) != body:
+            rows = _try(decoder, quoted)
+        return None if rows is None else decoder.flows(rows)
+
+    def _decoder_for(self, body: bytes) -> _TypedDecoder | None:
+        if self._labels or len(self._schema.numeric) < 2:
+            return None
+        keys = tuple(_KEY.findall(body, 0, min(body.find(b"}"), 2**16)))
+        if keys not in self._decoders:
+            try:
+                decoder = _TypedDecoder(tuple(key.decode() for key in keys), self._schema)
+            except (WrongColumns, ValueError):
+                return None
+            if len(self._decoders) >= 16:
+                self._decoders.clear()
+            self._decoders[keys] = decoder
+        return self._decoders.get(keys)
+
+    def _read_each(self, rows: Sequence[bytes]) -> Flows:
+        decoder = self._last
+        typed = [_try(decoder, row) if decoder and row[:1] == b"{" else None for row in rows]
+        others = [index for index, row in enumerate(typed) if row is None]
+        objects = [_parse(rows[index]) for index in others]
+        if decoder is None or len(others) == len(rows):
+            return self.read_objects(objects)
+        good = [index for index, row in enumerate(typed) if row is not None]
+        loose = self.read_objects(objects, partial=True)
+        both = Flows.concat([decoder.flows([row[0] for row in typed if row]), loose])
+        flows = both.take(np.argsort(good + others))
+        flows.errors = {others[row]: reason for row, reason in loose.errors.items()}
+        return flows
+
+    def read_objects(self, objects: Sequence[Any], partial: bool = False) -> Flows:
+        """Decoded objects, each spelled its own way. With no usable one, the batch is refused."""
+        schema = self._schema
+        identity = [name for name in IDENTITY if name not in schema.features]
+        header = (*schema.features, *identity, "label", "attack_cat")
+        rows: list[list[str | None]] = []
+        errors: dict[int, str] = {}
+        refusals: list[Exception] = []
+        for index, flow in enumerate(objects):
+            try:
+                if not isinstance(flow, dict):
+                    raise UnreadableFlows("A flow must be a JSON object of named columns.")
+                layout = schema.locate(tuple(flow))
+            except (UnreadableFlows, WrongColumns) as error:
+                errors[index] = str(error).split(". ")[0].replace("The flows lack", "The row lacks")
+                refusals = refusals or [error]
+                rows.append([None] * len(header))
+                continue
+            cells = list(flow.values())
+            places = (*layout.features, *map(layout.identity.get, identity))
+            places = (*places, layout.label, layout.family)
+            rows.append([None if place is None else _cell(cells[place]) for place in places])
+            partial = True
+        if refusals and not partial:
+            raise refusals[0]
+        frame = pl.DataFrame(rows, dict.fromkeys(header, pl.String), orient="row")
+        unused = [name for name in header[len(schema.features) :] if frame[name].is_null().all()]
+        frame = frame.drop(unused)
+        return to_flows(Table(tuple(frame.columns), frame, errors), schema, self._labels)
+
+
+def split_json(body: bytes) -> list[bytes]:
+    """The text of each flow in a JSON document."""
+    if body.lstrip()[:1] == b"[":
+        for candidate in (body, _quote_constants(body)):
+            with suppress(*_NOT_JSON):
+                return [bytes(row) for row in _bounded(_ROWS.decode(candidate))]
+    try:
+        document = json.loads(body.decode("utf-8-sig", errors="replace"))
+        rows = _bounded(document if isinstance(document, list) else [document])
+        return [json.dumps(row).encode() for row in rows]
+    except RecursionError:
+        raise UnreadableFlows("The JSON is nested too deeply. A flow is a flat object.") from None
+    except ValueError as error:
+        raise UnreadableFlows(
+            f"This is not valid JSON: {error}. Send one flow object, or an array of them."
+        ) from None
+
+
+def split_lines(body: bytes) -> list[bytes]:
+    lines = (line.strip() for line in body.removeprefix(b"\xef\xbb\xbf").splitlines())
+    return _bounded([line for line in lines if line])
+
+
+def objects_table(rows: Sequence[bytes]) -> Table:
+    """The flows as text under the first one's keys, for when there is no schema yet."""
+    flows = [flow for flow in map(_parse, rows) if isinstance(flow, dict)]
+    if not flows or not flows[0]:
+        raise UnreadableFlows("No flow objects found. A flow is a JSON object of named columns.")
+    header = tuple(flows[0])
+    check_header(header)
+    cells = {str(at): [_cell(flow.get(key)) for flow in flows] for at, key in enumerate(header)}
+    return Table(header, pl.DataFrame(cells, dict.fromkeys(cells, pl.String)))
+
+
+def _try(decoder: _TypedDecoder, body: bytes) -> list[Any] | None:
+    try:
+        rows = decoder.decode(body)
+    except _NOT_JSON:
+        return None
+    return _bounded(rows) if isinstance(rows, list) else [rows]
+
+
+def _quote_constants(body: bytes) -> bytes:
+    # msgspec refuses Python's bare NaN and Infinity. Inside a string this replacement breaks
+    # the JSON rather than changing a value, and the original then goes to the slower parser.
+    for bare, quoted in ((b"-Infinity", b'"-inf"'), (b"Infinity", b'"inf"'), (b"NaN", b'"nan"')):
+        body = body.replace(bare, quoted)
+    return body
+
+
+def _bounded(rows: list[Any]) -> list[Any]:
+    if len(rows) > MAX_ROWS:
+        raise TooLarge(f"The batch has {len(rows):,} flows; the limit is {MAX_ROWS:,}. Split it.")
+    return rows
+
+
+def _parse(row: bytes) -> Any:
+    if len(row) <= MAX_LINE_CHARS:
+        with suppress(*_NOT_JSON):
+            return json.loads(row.decode(errors="replace"))
+    return None
+
+
+def _cell(value: Any) -> str | None:
+    if isinstance(value, list | dict):
+        return "a nested value"
+    # JSON can spell half of a surrogate pair, which is not text that polars will hold.
+    return None if value is None else str(value).encode(errors="replace").decode()

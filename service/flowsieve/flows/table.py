@@ -1,0 +1,107 @@
+"""From a table of cells to `Flows`. Every format's bad values are judged here."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from flowsieve.flows.batch import Cells, Flows
+from flowsieve.flows.labels import read_labels
+from flowsieve.flows.schema import UNKNOWN_CATEGORY, Matrix, Schema
+
+_GROUPED_BY_COMMAS = r"^-?[1-9]\d{0,2}(,\d{3})+$"
+_GROUPED_BY_POINTS = r"^-?[1-9]\d{0,2}(\.\d{3})+$"
+
+
+@dataclass
+class Table:
+    #: The names as the input spelled them. They may repeat, so columns go by position.
+    header: tuple[str, ...]
+    cells: pl.DataFrame
+    #: Rows that the format's reader has already rejected.
+    errors: dict[int, str] = field(default_factory=dict)
+
+    @staticmethod
+    def of(frame: pl.DataFrame) -> "Table":
+        return Table(tuple(frame.columns), frame)
+
+
+def to_flows(table: Table, schema: Schema, labels: bool = False) -> Flows:
+    layout = schema.locate(table.header)
+    columns = table.cells.get_columns()
+    errors = dict(table.errors)
+    values = np.empty((table.cells.height, len(schema.features)), np.float32)
+    width = len(schema.numeric)
+    numeric = layout.features[:width]
+    names = [table.header[position].strip() for position in numeric]
+    values[:, :width] = _numbers([columns[place] for place in numeric], names, schema, errors)
+    for place, codes in enumerate(schema.codes.values(), width):
+        values[:, place] = category_text(columns[layout.features[place]]).replace_strict(
+            codes, default=UNKNOWN_CATEGORY, return_dtype=pl.Int32
+        )
+    values[list(errors)] = np.nan
+    identity: dict[str, Cells] = {
+        name: columns[place] if _is_plain(columns[place]) else _text(columns[place])
+        for name, place in layout.identity.items()
+    }
+    flows = Flows(values, dict(sorted(errors.items())), identity)
+    if labels and layout.label is not None:
+        families = None if layout.family is None else _text(columns[layout.family])
+        flows.labels = read_labels(_text(columns[layout.label]), families)
+    elif labels and layout.family is not None:
+        flows.labels = read_labels(_text(columns[layout.family]))
+    return flows
+
+
+def category_text(cells: pl.Series) -> pl.Series:
+    return _text(cells).fill_null("").str.strip_chars().str.to_lowercase()
+
+
+def parse_numbers(columns: list[pl.Series]) -> tuple[list[pl.Series], list[pl.Series]]:
+    """Each column's trimmed text, and its numbers with null for whatever is not one."""
+    height = len(columns[0])
+    text = pl.concat([_text(column) for column in columns]).str.strip_chars()
+    plain = text
+    commas = text.filter(text.str.contains(",", literal=True))
+    # "1,234" alone could be either. Commas are decimal only where the cells around say so.
+    if len(commas) > text.str.contains(".", literal=True).sum() and not (
+        commas.str.contains(_GROUPED_BY_COMMAS).all()
+    ):
+        plain = text.str.replace(_GROUPED_BY_POINTS, "?").str.replace(",", ".", literal=True)
+    numbers = plain.cast(pl.Float64, strict=False)
+    starts = [index * height for index in range(len(columns))]
+    return [text.slice(at, height) for at in starts], [numbers.slice(at, height) for at in starts]
+
+
+def _numbers(
+    columns: list[pl.Series], names: list[str], schema: Schema, errors: dict[int, str]
+) -> Matrix:
+    texts: dict[int, pl.Series] = {}
+    if unparsed := [index for index, column in enumerate(columns) if not column.dtype.is_numeric()]:
+        trimmed, parsed = parse_numbers([columns[index] for index in unparsed])
+        for index, text, numbers in zip(unparsed, trimmed, parsed, strict=True):
+            texts[index], columns[index] = text, numbers
+    values = np.empty((len(columns), len(columns[0]) if columns else 1), np.float32)
+    with np.errstate(over="ignore"):  # 1e39 becomes infinity, which the model takes as huge.
+        for index, column in enumerate(columns):
+            values[index] = column.to_numpy()
+            if not column.has_nulls():
+                continue
+            rows = column.is_null().arg_true()
+            cells = texts[index].gather(rows) if index in texts else [None] * len(rows)
+            for row, cell in zip(rows, cells, strict=True):
+                if cell:
+                    errors.setdefault(row, f"{names[index]} is not a number: {cell[:40]!r}")
+                elif schema.numeric[index] not in schema.may_be_blank:
+                    errors.setdefault(row, f"{names[index]} is empty")
+    return values.T
+
+
+def _is_plain(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String or cells.dtype.is_numeric()
+
+
+def _text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        return pl.repeat(f"a {cells.dtype.base_type()} value", len(cells), eager=True)
+    return cells.cast(pl.String)

@@ -1,0 +1,1 @@
+"""From feature values to a score and a decision."""

@@ -1,0 +1,68 @@
+"""A bundle made ready to score."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flowsieve.flows import Matrix
+from flowsieve.scoring.bundle import Bundle
+from flowsieve.scoring.calibration import Scores
+from flowsieve.scoring.session import Device, Session
+from flowsieve.scoring.triplets import DRAWS, draw_pairs, reference_constant, triplet_scores
+
+
+@dataclass
+class Members:
+    """The score, and what went into it."""
+
+    score: Scores
+    #: None for a model that was trained with no labelled attack.
+    triplet: Matrix | None
+    eanet: Matrix
+    others: dict[str, Matrix]
+
+
+class Model:
+    """The trained model alone. `Bank` adds what analysts have taught it since."""
+
+    def __init__(self, bundle: Bundle, device: Device = "cpu") -> None:
+        self.bundle = bundle
+        self.id = bundle.id
+        self.schema = bundle.manifest.schema
+        self.calibration = bundle.manifest.calibration
+        self.session = Session(bundle.graph, device)
+
+    def score(self, values: Matrix) -> Scores:
+        return self.calibration.score(self.session.run(values, ["fused"])[0])
+
+    def score_and_encode(self, values: Matrix) -> tuple[Scores, Matrix]:
+        fused, encoded = self.session.run(values, ["fused", "encoded"])
+        return self.calibration.score(fused), encoded
+
+    def members(self, values: Matrix, triplet_constant: float | None = None) -> Members:
+        """Every member's output. Triplets are drawn from the seed bank unless told otherwise."""
+        names = [name for name in self.session.outputs if name != "encoded"]
+        outputs = dict(zip(names, self.session.run(values, names), strict=True))
+        towers = outputs.pop("towers", None)
+        constant = self._seed_constant if triplet_constant is None else triplet_constant
+        return Members(
+            score=self.calibration.score(outputs.pop("fused")),
+            triplet=None if towers is None else triplet_scores(towers, constant),
+            eanet=outputs.pop("eanet"),
+            others={name.removeprefix("member_"): output for name, output in outputs.items()},
+        )
+
+    def triplet_constant(self, attacks: Matrix) -> float:
+        """The references' share of the triplet score, for a bank that holds `attacks`."""
+        if "towers" not in self.session.outputs:
+            return 0.0
+        references = self.bundle.references
+        pairs = draw_pairs(len(attacks), len(references), self.bundle.manifest.seed)
+        drawn = np.concatenate([attacks[pairs[0].ravel()], references[pairs[1].ravel()]])
+        towers = self.session.run(drawn, ["towers"])[0].reshape(2, DRAWS, 2, 3)
+        return reference_constant(towers[0], towers[1])
+
+    @cached_property
+    def _seed_constant(self) -> float:
+        return self.triplet_constant(self.bundle.attacks)
