@@ -1,0 +1,87 @@
+"""`flowsieve train`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowsieve.errors import FlowsieveError
+
+if TYPE_CHECKING:
+    from flowsieve.scoring.bundle import Bundle
+
+
+def train(
+    flows: Annotated[
+        list[Path], typer.Argument(help="Files of your network's flows, with or without labels.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder to write the model to.")],
+    attacks: Annotated[
+        list[Path] | None, typer.Option(help="A file of confirmed attacks. May be repeated.")
+    ] = None,
+    benign: Annotated[
+        list[Path] | None, typer.Option(help="A file from a known-quiet period. May be repeated.")
+    ] = None,
+    false_alert_rate: Annotated[
+        float, typer.Option(help="The share of benign flows that may alert.")
+    ] = 0.001,
+    seed: Annotated[int, typer.Option(help="The same seed and data give the same model.")] = 0,
+    as_published: Annotated[
+        bool, typer.Option("--as-published", help="Follow the papers, for comparison.")
+    ] = False,
+) -> None:
+    """Train a model on your own flows."""
+    if not all(map(find_spec, ("tensorflow", "tf2onnx", "sklearn"))):
+        raise FlowsieveError(
+            "Training needs TensorFlow and scikit-learn, which a plain install leaves out. "
+            "Install Flowsieve with its train extra: pip install '.[train]' in its folder."
+        )
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from flowsieve.flows.dataset import load_training_set
+    from flowsieve.scoring.bundle import check_destination
+    from flowsieve_training.options import Options
+
+    options = Options(false_alert_rate, seed, as_published)
+    check_destination(out)
+    console = Console(stderr=True)
+    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+    with Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task("", total=1)
+
+        def report(step: str, done: float) -> None:
+            bar.update(task, description=step, completed=done)
+            if not console.is_terminal:  # A log cannot show a bar.
+                console.print(f"{done:4.0%} {step}", highlight=False)
+
+        report("Reading flows", 0)
+        data = load_training_set(flows, attacks or (), benign or (), seed)
+        report("Loading TensorFlow", 0.02)
+        from flowsieve_training import training
+
+        bundle = training.train(data, options, report)
+    bundle.save(out)
+    _print_summary(bundle, out)
+
+
+def _print_summary(bundle: "Bundle", out: Path) -> None:
+    from flowsieve.flows.meters import METERS
+
+    manifest = bundle.manifest
+    summary, calibration = manifest.summary, manifest.calibration
+    typer.echo(f"Wrote model {bundle.id} to {out}\n")
+    facts = {
+        "Meter": f"{METERS[manifest.schema.meter]}, {len(manifest.schema.features)} features",
+        "Unlabelled flows": f"{summary['unlabelled_rows']:,}",
+        "Trusted benign flows": f"{summary['benign_rows']:,}",
+        "Labelled attacks": f"{summary['attack_rows']:,}",
+        "Threshold": f"{calibration.threshold:.3g}, "
+        f"for one false alert in {1 / calibration.false_alert_rate:,.0f} benign flows",
+    }
+    for name, fact in facts.items():
+        typer.echo(f"  {name:<22}{fact}")
+    typer.echo()
+    for note in manifest.notes:
+        typer.echo(f"- {note}")

@@ -1,0 +1,76 @@
+"""Divide the rows into those that the model learns from and those that calibrate it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.flows import Matrix
+from flowsieve.flows.dataset import Rows, TrainingSet
+
+#: The fewest different ordinary flows that the detectors can be fitted and calibrated on.
+MIN_ROWS = 50
+#: Rows learnt from, of each kind. More would cost time and add little.
+MAX_LEARNING_ROWS = 40_000
+#: With this many trusted benign rows, the calibration needs no unlabelled ones.
+ENOUGH_TRUSTED = 2_000
+_BLOCKS = 60
+#: One block in so many is held out.
+_EVERY = 4
+
+
+@dataclass(frozen=True)
+class Learning:
+    """Shuffled rows. Those that are neither labelled nor trusted may hide attacks."""
+
+    values: Matrix
+    labelled: NDArray[np.bool_]
+    trusted: NDArray[np.bool_]
+
+    @property
+    def unlabelled(self) -> NDArray[np.bool_]:
+        return ~(self.labelled | self.trusted)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    trusted: Matrix
+    unlabelled: Matrix
+
+
+def divide(data: TrainingSet, random: np.random.Generator) -> tuple[Learning, HeldOut]:
+    ordinary = np.concatenate([data.benign.values, data.unlabelled.values])
+    different = len({row.tobytes() for row in ordinary})
+    if different < MIN_ROWS:
+        raise FlowsieveError(
+            f"Training needs at least {MIN_ROWS} different benign or unlabelled flows, and these "
+            f"files hold {different}. Give some ordinary traffic: 20,000 flows or more is best."
+        )
+    benign, unlabelled = _held_blocks(data.benign), _held_blocks(data.unlabelled)
+    if len(data.benign) >= ENOUGH_TRUSTED:
+        unlabelled[:] = False
+    parts = [
+        _at_most(data.attacks.values, random),
+        _at_most(data.benign.values[~benign], random),
+        _at_most(data.unlabelled.values[~unlabelled], random),
+    ]
+    kinds = np.repeat(np.arange(3), [len(part) for part in parts])
+    order = random.permutation(len(kinds))
+    learning = Learning(np.concatenate(parts)[order], kinds[order] == 0, kinds[order] == 1)
+    return learning, HeldOut(data.benign.values[benign], data.unlabelled.values[unlabelled])
+
+
+def _held_blocks(rows: Rows) -> NDArray[np.bool_]:
+    """Stretches of time, or of the files where flows have no times.
+
+    Neighbouring flows are alike, so rows held out one by one would flatter the calibration.
+    """
+    position = np.empty(len(rows), np.intp)
+    position[np.argsort(rows.times, kind="stable")] = np.arange(len(rows))
+    held: NDArray[np.bool_] = position * _BLOCKS // max(len(rows), 1) % _EVERY == _EVERY - 1
+    return held
+
+
+def _at_most(values: Matrix, random: np.random.Generator) -> Matrix:
+    return values[random.permutation(len(values))[:MAX_LEARNING_ROWS]]

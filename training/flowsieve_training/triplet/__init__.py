@@ -1,0 +1,1 @@
+"""The triplet scorer of Kale and Thing (2023)."""
