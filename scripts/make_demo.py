@@ -20,7 +20,7 @@ from pathlib import Path
 import polars as pl
 from demo_traffic import attacks
 from demo_traffic.capture import Capture
-from demo_traffic.ordinary import add_ordinary
+from demo_traffic.ordinary import add_new_backup, add_ordinary
 
 from flowsieve.demo import FLOWS, MODEL
 from flowsieve.flows import Flows
@@ -58,6 +58,7 @@ def replay_capture() -> Capture:
     attacks.add_brute_force(capture, 170, 70, source="198.51.100.77")
     attacks.add_syn_flood(capture, 400, 300)
     attacks.add_beacon(capture)
+    add_new_backup(capture)
     return capture
 
 

@@ -1,5 +1,7 @@
 """The packet sizes and timings of four attacks. Every payload is zeros."""
 
+from itertools import count
+
 from demo_traffic.capture import ACK, LINUX, OLD_LINUX, RST, SYN, Capture, Conversation, Host, Stack
 from demo_traffic.network import BASTION, CLERKS, FILES, WEB
 from demo_traffic.ordinary import start_ssh
@@ -51,13 +53,19 @@ def add_syn_flood(capture: Capture, time: float, flows: int) -> None:
 
 
 def add_beacon(capture: Capture) -> None:
-    """An infected desk checks in with its controller every few seconds."""
-    desk, controller = CLERKS[7], Host("198.51.100.200", LINUX, 0.14)
+    """An infected desk polls its controller every few seconds, and sometimes stays for longer.
+
+    The long check-ins are chatty enough to resemble password guessing, so the model flags those
+    and misses the short ones. All are alike enough for one verdict to catch the rest.
+    """
+    desk, controller = CLERKS[7], Host("198.51.100.200", LINUX, 0.28)
     time = 2.0
-    while time < capture.seconds:
+    for check_in in count():
         flow = Conversation(capture, time, desk, controller, 8443, label=BEACON)
         flow.open()
-        for _ in range(3):
-            flow.ask(capture.around(900, 0.03), 24, capture.around(0.5, 0.1))
-        flow.close(controller)
+        for _ in range(9 if check_in % 6 == 1 else capture.random.randint(3, 4)):
+            flow.ask(capture.around(40, 0.03), 8, capture.around(0.6, 0.1))
+        flow.segment(controller, RST | ACK)
         time += capture.around(4, 0.1)
+        if time >= capture.seconds:
+            break

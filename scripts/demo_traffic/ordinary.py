@@ -31,6 +31,16 @@ def add_ordinary(capture: Capture, flows: int) -> None:
         activity(capture, capture.random.uniform(0, capture.seconds))
 
 
+def add_new_backup(capture: Capture) -> None:
+    """A harmless job that began after training. It gives the analyst a false alert to dismiss."""
+    for time in range(75, int(capture.seconds), 120):
+        flow = Conversation(capture, time, DATABASE, SITES[8], 22)
+        start_ssh(flow, banner=41, proposal=1536)
+        for _ in range(5):
+            flow.ask(capture.around(700, 0.2), 36, capture.around(2.5, 0.2))
+        flow.close(DATABASE)
+
+
 def _site(capture: Capture) -> Host:
     """A few sites get most of the visits."""
     return SITES[int(len(SITES) * capture.random.random() ** 2)]
