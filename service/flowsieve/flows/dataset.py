@@ -156,7 +156,7 @@ def load_training_set(
         *((path, BENIGN) for path in benign),
         *((path, UNNAMED_ATTACK) for path in attacks),
     ]
-    heads = [table for path, _ in sources[:16] for table in islice(read_tables(path), 2)]
+    heads = [table for path, _ in sources[:16] for table in islice(read_tables(path), 3)]
     schema, left_out = infer_schema(heads)
     del heads
     gatherer = Gatherer(schema, seed)

@@ -19,7 +19,7 @@ from flowsieve.flows.schema import Schema
 from flowsieve.flows.table import Table, to_flows
 from flowsieve.limits import MAX_LINE_CHARS
 
-_BLOCK_CHARS = 8 * 2**20
+_BLOCK_CHARS = 4 * 2**20
 _BLOCK_ROWS = 25_000
 _ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[{\]]")
 _OBJECT_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{[ \t]*\"")
@@ -53,6 +53,12 @@ def read_tables(path: Path) -> Iterator[Table]:
             else:
                 text, by_line = piece
                 yield objects_table(split_lines(text) if by_line else split_json(text))
+
+
+def read_delimited(stream: BinaryIO, schema: Schema | None) -> Iterator[Table]:
+    reader = DelimitedReader(schema)
+    for block in _line_blocks(decode_text(stream)):
+        yield from reader.read(block)
 
 
 def decode_text(stream: BinaryIO) -> io.TextIOWrapper:
@@ -94,9 +100,7 @@ def _pieces(path: Path, schema: Schema | None) -> Iterator[Piece]:
         elif _OBJECT.match(head):
             yield stream.read(_BLOCK_CHARS), False
         else:
-            reader = DelimitedReader(schema)
-            for block in _line_blocks(decode_text(stream)):
-                yield from reader.read(block)
+            yield from read_delimited(stream, schema)
 
 
 def _slices(frame: pl.LazyFrame) -> Iterator[Table]:

@@ -3,9 +3,9 @@
 import json
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import starmap
+from itertools import islice, starmap
 from operator import attrgetter
 from typing import Any
 
@@ -13,16 +13,17 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from flowsieve.errors import TooLarge, UnreadableFlows, WrongColumns
+from flowsieve.errors import FlowsieveError, TooLarge, UnreadableFlows, WrongColumns
 from flowsieve.flows.batch import Cells, Flows
-from flowsieve.flows.columns import IDENTITY
+from flowsieve.flows.columns import IDENTITY, canonical
 from flowsieve.flows.schema import UNKNOWN_CATEGORY, Schema, check_header
 from flowsieve.flows.table import Table, to_flows
-from flowsieve.limits import MAX_LINE_CHARS, MAX_ROWS
+from flowsieve.limits import MAX_COLUMNS, MAX_LINE_CHARS, check_rows
 
 _KEY = re.compile(rb'"([^"\\]*)"\s*:')
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 _NOT_JSON = (ValueError, RecursionError)
+_LOOSE_ROWS = 2_000
 
 
 class _TypedDecoder:
@@ -120,7 +121,7 @@ class ObjectReader:
         decoder = self._last
         typed = [_try(decoder, row) if decoder and row[:1] == b"{" else None for row in rows]
         others = [index for index, row in enumerate(typed) if row is None]
-        objects = [_parse(rows[index]) for index in others]
+        objects = (_parse(rows[index]) for index in others)
         if decoder is None or len(others) == len(rows):
             return self.read_objects(objects)
         good = [index for index, row in enumerate(typed) if row is not None]
@@ -130,39 +131,54 @@ class ObjectReader:
         flows.errors = {others[row]: reason for row, reason in loose.errors.items()}
         return flows
 
-    def read_objects(self, objects: Sequence[Any], partial: bool = False) -> Flows:
+    def read_objects(self, objects: Iterable[Any], partial: bool = False) -> Flows:
         """Decoded objects, each spelled its own way. With no usable one, the batch is refused."""
-        schema = self._schema
-        identity = [name for name in IDENTITY if name not in schema.features]
-        header = (*schema.features, *identity, "label", "attack_cat")
+        batches, refusal, objects = [], None, iter(objects)
+        # In pieces, because each value becomes a Python string on the way.
+        while some := list(islice(objects, _LOOSE_ROWS)):
+            table, error = self._as_table(some)
+            refusal = refusal or error
+            partial |= len(table.errors) < len(some)
+            batches.append(to_flows(table, self._schema, self._labels))
+        if refusal and not partial:
+            raise refusal
+        empty = Flows(np.empty((0, len(self._schema.features)), np.float32))
+        return Flows.concat(batches or [empty])
+
+    def _as_table(self, objects: list[Any]) -> tuple[Table, FlowsieveError | None]:
+        """The objects under one header, and why the first unusable one is so."""
+        features = self._schema.features
+        identity = [name for name in IDENTITY if name not in map(canonical, features)]
+        header = (*features, *identity, "label", "attack_cat")
         rows: list[list[str | None]] = []
         errors: dict[int, str] = {}
-        refusals: list[Exception] = []
+        refusal = None
         for index, flow in enumerate(objects):
             try:
                 if not isinstance(flow, dict):
                     raise UnreadableFlows("A flow must be a JSON object of named columns.")
-                layout = schema.locate(tuple(flow))
+                layout = self._schema.locate(tuple(flow))
             except (UnreadableFlows, WrongColumns) as error:
-                errors[index] = str(error).split(". ")[0].replace("The flows lack", "The row lacks")
-                refusals = refusals or [error]
+                errors[index] = str(error).split(". ")[0].replace("The flows lack", "the row lacks")
+                refusal = refusal or error
                 rows.append([None] * len(header))
                 continue
             cells = list(flow.values())
             places = (*layout.features, *map(layout.identity.get, identity))
             places = (*places, layout.label, layout.family)
             rows.append([None if place is None else _cell(cells[place]) for place in places])
-            partial = True
-        if refusals and not partial:
-            raise refusals[0]
         frame = pl.DataFrame(rows, dict.fromkeys(header, pl.String), orient="row")
-        unused = [name for name in header[len(schema.features) :] if frame[name].is_null().all()]
-        frame = frame.drop(unused)
-        return to_flows(Table(tuple(frame.columns), frame, errors), schema, self._labels)
+        frame = frame.drop(name for name in header[len(features) :] if frame[name].is_null().all())
+        return Table(tuple(frame.columns), frame, errors), refusal
 
 
 def split_json(body: bytes) -> list[bytes]:
     """The text of each flow in a JSON document."""
+    # Counted first, because millions of tiny values take far more memory than their text.
+    objects = body.count(b"{")
+    check_rows(objects + body.count(b"[") - 1)
+    if body.count(b",") > max(min(MAX_COLUMNS * objects, len(body) // 5), 100 * MAX_COLUMNS):
+        raise TooLarge("The JSON has too many values. Send an array of flat flow objects.")
     if body.lstrip()[:1] == b"[":
         for candidate in (body, _quote_constants(body)):
             with suppress(*_NOT_JSON):
@@ -180,7 +196,8 @@ def split_json(body: bytes) -> list[bytes]:
 
 
 def split_lines(body: bytes) -> list[bytes]:
-    lines = (line.strip() for line in body.removeprefix(b"\xef\xbb\xbf").splitlines())
+    check_rows(body.count(b"\n") - 1)
+    lines = (line.strip() for line in body.removeprefix(b"\xef\xbb\xbf").split(b"\n"))
     return _bounded([line for line in lines if line])
 
 
@@ -212,8 +229,7 @@ def _quote_constants(body: bytes) -> bytes:
 
 
 def _bounded(rows: list[Any]) -> list[Any]:
-    if len(rows) > MAX_ROWS:
-        raise TooLarge(f"The batch has {len(rows):,} flows; the limit is {MAX_ROWS:,}. Split it.")
+    check_rows(len(rows))
     return rows
 
 

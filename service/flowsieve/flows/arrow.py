@@ -1,0 +1,84 @@
+"""Read an Arrow IPC request body, after checking how large it would be in memory."""
+
+import struct
+
+import polars as pl
+
+from flowsieve.errors import TooLarge, UnreadableFlows
+from flowsieve.flows.table import Table
+from flowsieve.limits import MAX_BODY_BYTES, MAX_CELLS, check_rows
+
+_FILE_MAGIC, _MARKER = b"ARROW1", b"\xff\xff\xff\xff"
+_DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
+
+
+def read_arrow(body: bytes) -> Table:
+    is_file = body.startswith(_FILE_MAGIC)
+    try:
+        _check_size(body, 8 if is_file else 0)
+        return Table.of((pl.read_ipc if is_file else pl.read_ipc_stream)(body))
+    except (
+        struct.error,
+        OSError,
+        ValueError,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+    ) as error:
+        raise UnreadableFlows(f"This is not readable Arrow IPC: {str(error)[:200]}") from error
+
+
+def _check_size(body: bytes, at: int) -> None:
+    """Walk the messages' headers. A few compressed bytes can claim gigabytes."""
+    rows = size = cells = 0
+    if not body.startswith(_MARKER, at):
+        # Some writers leave the frame off a file's first message, which is only the schema.
+        at = body.index(_MARKER, at, None if at else 4)
+    while at < len(body) and (length := _read(body, "<I", at + 4)):
+        message = _Flatbuffer(body, at + 8)
+        kind, data = message.number(1, "<B"), at + 8 + length
+        at = data + message.number(3, "<Q")
+        if at > len(body):
+            raise ValueError("it is cut short")
+        if kind not in (_DICTIONARY_BATCH, _RECORD_BATCH):
+            continue
+        batch = message.table(2) if kind == _RECORD_BATCH else message.table(2).table(1)
+        rows += batch.number(0, "<Q") if kind == _RECORD_BATCH else 0
+        cells += sum(count for count, _ in batch.pairs(1))
+        for offset, stored in batch.pairs(2):
+            packed = batch.has(3) and stored
+            size += max(_read(body, "<q", data + offset), stored) if packed else stored
+        check_rows(rows)
+        if size > 2 * MAX_BODY_BYTES or cells > MAX_CELLS:
+            raise TooLarge("The Arrow table is too large once unpacked. Send smaller batches.")
+
+
+def _read(body: bytes, kind: str, at: int) -> int:
+    return int(struct.unpack_from(kind, body, at)[0])
+
+
+class _Flatbuffer:
+    """A table in the FlatBuffers encoding, whose fields are known by number."""
+
+    def __init__(self, body: bytes, pointer: int) -> None:
+        self._body = body
+        self._start = pointer + _read(body, "<I", pointer)
+        self._index = self._start - _read(body, "<i", self._start)
+
+    def has(self, field: int) -> int:
+        entry = 4 + 2 * field
+        if entry >= _read(self._body, "<H", self._index):
+            return 0
+        return _read(self._body, "<H", self._index + entry)
+
+    def number(self, field: int, kind: str) -> int:
+        return _read(self._body, kind, self._start + at) if (at := self.has(field)) else 0
+
+    def table(self, field: int) -> "_Flatbuffer":
+        return _Flatbuffer(self._body, self._start + self.has(field))
+
+    def pairs(self, field: int) -> list[tuple[int, int]]:
+        if not self.has(field):
+            return []
+        start = self._start + self.has(field) + self.number(field, "<I") + 4
+        count = min(_read(self._body, "<I", start - 4), 2**16)
+        return list(struct.iter_unpack("<QQ", self._body[start : start + 16 * count]))
