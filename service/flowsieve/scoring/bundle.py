@@ -4,6 +4,8 @@ import hashlib
 import io
 import shutil
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +17,7 @@ import numpy as np
 
 from flowsieve.errors import BadBundle, FlowsieveError
 from flowsieve.flows import Matrix, Schema
+from flowsieve.limits import MAX_BODY_BYTES
 from flowsieve.scoring.calibration import Calibration
 
 FORMAT_VERSION = 1
@@ -89,6 +92,26 @@ class Bundle:
         if attacks.shape != (len(manifest.attack_names), width) or references.shape[1:] != (width,):
             raise BadBundle(f"The model's rows do not fit its columns. {_ADVICE}")
         return Bundle(manifest, files[FILES[1]], attacks, references)
+
+    def zipped(self) -> bytes:
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, content in self.files().items():
+                archive.writestr(name, content)
+        return buffer.getvalue()
+
+    @staticmethod
+    def from_zip(content: bytes) -> "Bundle":
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                entries = {entry.filename.rpartition("/")[2]: entry for entry in archive.infolist()}
+                wanted = {name: entries[name] for name in FILES if name in entries}
+                if sum(entry.file_size for entry in wanted.values()) > MAX_BODY_BYTES:
+                    raise BadBundle(f"The model is over {MAX_BODY_BYTES >> 20} MiB when unpacked.")
+                files = {name: archive.read(entry) for name, entry in wanted.items()}
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+            raise BadBundle(f"This is not a zip of a model's folder: {error}.") from error
+        return Bundle.from_files(files)
 
     @staticmethod
     def load(folder: Path) -> "Bundle":

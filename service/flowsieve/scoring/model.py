@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from flowsieve.errors import BadBundle
 from flowsieve.flows import Matrix
 from flowsieve.scoring.bundle import Bundle
 from flowsieve.scoring.calibration import Scores
@@ -32,6 +33,15 @@ class Model:
         self.schema = bundle.manifest.schema
         self.calibration = bundle.manifest.calibration
         self.session = Session(bundle.graph, device)
+        takes = self.session.inputs == {"features": [len(self.schema.features)]}
+        if not takes or not {"fused", "eanet", "encoded"} <= set(self.session.outputs):
+            raise BadBundle("The model's graph does not fit its manifest. Retrain the model.")
+
+    def check(self) -> None:
+        """Refuse a model that would flag its own normal references."""
+        scores = self.score(self.bundle.references[:2_000])
+        if not np.isfinite(scores).all() or np.mean(scores < self.calibration.threshold) < 0.5:
+            raise BadBundle("The model flags most of its own normal traffic. Retrain it.")
 
     def score(self, values: Matrix) -> Scores:
         return self.calibration.score(self.session.run(values, ["fused"])[0])

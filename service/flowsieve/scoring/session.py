@@ -26,6 +26,7 @@ class Session:
     def __init__(self, graph: bytes, device: Device = "cpu") -> None:
         self._cpu = _open(graph, [_CPU])
         self._cuda: Any = None
+        self.inputs = {given.name: given.shape[1:] for given in self._cpu.get_inputs()}
         self.outputs: list[str] = [output.name for output in self._cpu.get_outputs()]
         #: Batches of at least this many rows run on CUDA.
         self._cuda_from = 0 if device == "cuda" else 2_048
