@@ -1,0 +1,1 @@
+"""From flagged flows to a short queue of incidents."""
