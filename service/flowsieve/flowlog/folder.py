@@ -1,0 +1,79 @@
+"""A folder of Parquet files that never passes its size or age."""
+
+import io
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+
+class Part(NamedTuple):
+    path: Path
+    size: int
+    written: float
+
+
+def encode(frame: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    # Compression would cost more CPU than the rest of logging put together.
+    frame.write_parquet(buffer, compression="uncompressed", statistics=False)
+    return buffer.getvalue()
+
+
+class Folder:
+    """Other processes may share it, so a file may vanish at any moment."""
+
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self.path, self.max_bytes = path, max_bytes
+
+    def parts(self) -> list[Part]:
+        """Oldest first. Half-written files count too, since they take room."""
+        parts = []
+        with suppress(FileNotFoundError), os.scandir(self.path) as entries:
+            for entry in entries:
+                if entry.name.endswith((".parquet", ".partial")):
+                    with suppress(FileNotFoundError):
+                        stat = entry.stat()
+                        parts.append(Part(Path(entry.path), stat.st_size, stat.st_mtime))
+        return sorted(parts, key=lambda part: (part.written, part.path.name))
+
+    def files(self) -> list[Part]:
+        return [part for part in self.parts() if part.path.suffix == ".parquet"]
+
+    def expire(self, before: float) -> None:
+        for part in self.parts():
+            if part.written < before:
+                part.path.unlink(missing_ok=True)
+
+    def write(self, name: str, content: bytes) -> bool:
+        """Add or replace a file, first deleting the oldest until it fits. False if it never can."""
+        if len(content) > self.max_bytes:
+            return False
+        parts = self.parts()
+        excess = sum(part.size for part in parts) + len(content) - self.max_bytes
+        for part in parts:
+            if excess <= 0:
+                break
+            part.path.unlink(missing_ok=True)
+            excess -= part.size
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        partial = self.path / f"{name}.{os.getpid()}.partial"
+        try:
+            partial.write_bytes(content)
+            partial.replace(self.path / name)
+        finally:
+            partial.unlink(missing_ok=True)
+        return True
+
+
+def read(
+    part: Part, query: Callable[[pl.LazyFrame], pl.LazyFrame] = lambda scan: scan
+) -> pl.DataFrame | None:
+    """None for a file that has been deleted, or that a power cut left damaged."""
+    try:
+        return query(pl.scan_parquet(part.path, glob=False)).collect()
+    except (OSError, pl.exceptions.PolarsError):
+        return None

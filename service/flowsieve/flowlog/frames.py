@@ -1,0 +1,46 @@
+"""The flow log's columns."""
+
+import hashlib
+from functools import lru_cache
+
+import polars as pl
+
+from flowsieve.flows import Matrix, Schema
+from flowsieve.flows.columns import canonical
+
+# Prefixed, so that they cannot clash with a table's own columns.
+SCORE, FLAGGED = "flowsieve_score", "flowsieve_is_anomaly"
+SENSOR, METER, DRAW = "flowsieve_sensor", "flowsieve_meter", "flowsieve_draw"
+
+
+def log_frame(
+    schema: Schema, values: Matrix, facts: pl.DataFrame, sensor: str, meter: str
+) -> pl.DataFrame:
+    """Flows under their canonical names, so that `train` reads a log file like any other."""
+    features = pl.from_numpy(values, list(schema.features), orient="row")
+    if schema.categories:
+        features = features.with_columns(
+            pl.col(name).cast(pl.Int32).replace_strict(dict(enumerate(texts)), default="(other)")
+            for name, texts in schema.categories.items()
+        )
+    endpoints = ["src_ip", "dst_ip", "src_port", "dst_port"]
+    if "protocol" not in map(canonical, schema.features):
+        endpoints.append("protocol")
+    return facts.select(
+        *endpoints,
+        pl.col("time").alias("timestamp"),
+        pl.col("score").alias(SCORE),
+        pl.col("flagged").alias(FLAGGED),
+        pl.lit(sensor).alias(SENSOR),
+        pl.lit(meter).alias(METER),
+    ).hstack(features)
+
+
+@lru_cache(maxsize=64)
+def _layout(columns: tuple[str, ...]) -> str:
+    return hashlib.sha256(repr(columns).encode()).hexdigest()[:8]
+
+
+def layout_of(frame: pl.DataFrame) -> str:
+    """Frames with the same layout can share a file."""
+    return _layout(tuple(f"{name} {kind}" for name, kind in frame.schema.items()))

@@ -1,0 +1,114 @@
+"""The flow log. Flows wait in memory for a background write, so a slow disk holds nothing up."""
+
+import logging
+import secrets
+import threading
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from flowsieve.flowlog.folder import Folder, encode, read
+from flowsieve.flowlog.frames import layout_of
+from flowsieve.flowlog.sample import TrainingSample
+
+_MAX_WAITING_FLOWS = 150_000
+_MAX_SAMPLE_BYTES = 80 * 2**20
+# A file that is smaller and younger than this is written again with the next flows added.
+_FILE_BYTES, _FILE_SECONDS = 2 * 2**20, 900
+_SAMPLE_SAVE_SECONDS = 15
+
+log = logging.getLogger(__name__)
+
+
+class FlowLog:
+    def __init__(self, folder: Path, max_bytes: int, max_seconds: float) -> None:
+        sample_bytes = min(max_bytes // 2, _MAX_SAMPLE_BYTES)
+        self.max_bytes, self._max_seconds = max_bytes, max_seconds
+        self._recent = Folder(folder / "recent", max_bytes - sample_bytes)
+        self._sample = TrainingSample(Folder(folder / "sample", sample_bytes))
+        self._waiting: deque[pl.DataFrame] = deque()
+        self._lock = threading.Lock()
+        #: The newest file while it may still grow: its layout, name, start and flows.
+        self._open: tuple[str, str, float, pl.DataFrame] | None = None
+        self._saved_at = 0.0
+        self.dropped = 0
+        self.problem: str | None = None
+
+    def append(self, frame: pl.DataFrame) -> None:
+        if sum(one.height for one in list(self._waiting)) >= _MAX_WAITING_FLOWS:
+            self.dropped += frame.height
+        else:
+            self._waiting.append(frame)
+
+    def write(self, now: float, everything: bool = False) -> None:
+        """Write what is waiting. The sample is saved less often, unless `everything` is asked."""
+        with self._lock:
+            layouts: dict[str, list[pl.DataFrame]] = {}
+            for _ in range(len(self._waiting)):
+                frame = self._waiting.popleft()
+                layouts.setdefault(layout_of(frame), []).append(frame)
+            unwritten = sum(frame.height for frames in layouts.values() for frame in frames)
+            try:
+                for layout, frames in layouts.items():
+                    flows = pl.concat(frames)
+                    self._sample.add(flows, layout, now)
+                    # A small cap still gets several files, so that it never empties at once.
+                    step = self._recent.max_bytes // 8 * flows.height // flows.estimated_size()
+                    for piece in flows.iter_slices(max(int(step), 1)):
+                        unwritten -= piece.height * self._write_recent(piece, layout, now)
+                if everything or now - self._saved_at >= _SAMPLE_SAVE_SECONDS:
+                    self._saved_at = now
+                    for folder in (self._recent, self._sample.folder):
+                        folder.expire(now - self._max_seconds)
+                    self._sample.save(now)
+            except OSError as error:
+                if self.problem is None:
+                    log.error("The flow log cannot be written: %s. Scoring goes on.", error)
+                self.problem = error.strerror or str(error)
+            else:
+                self.problem = None if layouts else self.problem
+            self.dropped += unwritten
+
+    def _write_recent(self, flows: pl.DataFrame, layout: str, now: float) -> bool:
+        name, began = f"{int(now * 1000)}-{secrets.token_hex(4)}.parquet", now
+        if self._open and self._open[0] == layout and now - self._open[2] < _FILE_SECONDS:
+            _, name, began, earlier = self._open
+            flows = pl.concat([earlier, flows], rechunk=True)
+        content = encode(flows)
+        written = self._recent.write(name, content)
+        small = len(content) < min(_FILE_BYTES, self._recent.max_bytes // 8)
+        self._open = (layout, name, began, flows) if small else None
+        return written
+
+    def size(self) -> int:
+        return sum(part.size for one in (self._recent, self._sample.folder) for part in one.parts())
+
+    def sample(self) -> pl.DataFrame:
+        with self._lock:
+            return self._sample.flows()
+
+    def sample_extent(self) -> dict[str, int]:
+        """How many flows the saved sample holds, and from how many different hours."""
+        flows, hours = self._sample.extent()
+        return {"sample_flows": flows, "sample_hours": hours}
+
+    def search(
+        self, address: str | None, since: float, until: float, limit: int
+    ) -> list[dict[str, Any]]:
+        """Up to `limit` flows to or from an address, from the most recently received back."""
+        condition = pl.col("timestamp").is_between(since, until)
+        if address:
+            condition &= (pl.col("src_ip") == address) | (pl.col("dst_ip") == address)
+
+        def latest(scan: pl.LazyFrame) -> pl.LazyFrame:
+            return scan.filter(condition).tail(limit)
+
+        found: list[dict[str, Any]] = []
+        for part in reversed(self._recent.files()):
+            if (frame := read(part, latest)) is not None:
+                found += frame.tail(limit - len(found)).to_dicts()
+            if len(found) >= limit:
+                break
+        return sorted(found, key=lambda flow: -flow["timestamp"])

@@ -1,0 +1,113 @@
+"""A sample for training, in which every hour has an equal claim to the room.
+
+Each row draws a random number and each hour keeps its lowest draws. When room runs out, the
+fullest hour is halved, so a flood cannot push out the quiet days before it.
+"""
+
+import os
+import secrets
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from flowsieve.flowlog.folder import Folder, Part, encode, read
+from flowsieve.flowlog.frames import DRAW, FLAGGED, METER, SCORE, SENSOR
+
+
+@dataclass
+class _Hour:
+    name: str
+    frames: list[pl.DataFrame]
+    #: Only draws below this are kept.
+    cut: float = 1.0
+    changed: bool = False
+
+
+class TrainingSample:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._random = np.random.default_rng()
+        self._hours: dict[tuple[int, str], _Hour] = {}
+        # Replacing a file needs room for both copies.
+        self._hour_bytes = folder.max_bytes // 3
+
+    def add(self, frame: pl.DataFrame, layout: str, now: float) -> None:
+        key = (int(now // 3600), layout)
+        if key not in self._hours:
+            self._hours[key] = _Hour(f"{layout}-{key[0]}-{secrets.token_hex(4)}.parquet", [])
+        hour = self._hours[key]
+        draws = self._random.random(frame.height)
+        rows = np.flatnonzero(draws < hour.cut)
+        if len(rows):
+            hour.frames.append(frame[rows].with_columns(pl.Series(DRAW, draws[rows])))
+            hour.changed = True
+        while sum(one.estimated_size() for one in hour.frames) > self._hour_bytes:
+            self._halve(hour)
+        if len(hour.frames) > 64:
+            hour.frames = [pl.concat(hour.frames, rechunk=True)]
+
+    def _halve(self, hour: _Hour) -> None:
+        hour.cut /= 2
+        hour.frames = [pl.concat(hour.frames).filter(pl.col(DRAW) < hour.cut).rechunk()]
+
+    def save(self, now: float) -> None:
+        for key, hour in list(self._hours.items()):
+            # Hours that are over, and layouts past a few, leave memory even if the disk is full.
+            if key[0] != int(now // 3600) or len(self._hours) > 4:
+                del self._hours[key]
+            if hour.changed:
+                self._save(hour)
+
+    def _save(self, hour: _Hour) -> None:
+        content = encode(pl.concat(hour.frames))
+        for _ in range(64):
+            parts = self.folder.files()
+            if sum(part.size for part in parts) + len(content) <= self.folder.max_bytes:
+                break
+            others = [part for part in parts if part.path.name != hour.name]
+            fullest = max(others, key=lambda part: part.size, default=None)
+            frame = read(fullest) if fullest and fullest.size >= len(content) else None
+            if fullest is None or frame is None:
+                if sum(one.height for one in hour.frames) < 100:
+                    break  # Halving gains nothing now, so the oldest hours go instead.
+                self._halve(hour)
+                content = encode(pl.concat(hour.frames))
+                continue
+            fullest.path.unlink(missing_ok=True)
+            halved = encode(frame.bottom_k(frame.height // 2, by=DRAW))
+            if frame.height >= 100 and self.folder.write(fullest.path.name, halved):
+                os.utime(fullest.path, (fullest.written, fullest.written))
+        self.folder.write(hour.name, content)
+        hour.changed = False
+
+    def extent(self) -> tuple[int, int]:
+        extents = [_extent(part) for part in self.folder.files()]
+        return sum(flows for flows, _ in extents), len(set().union(*(one for _, one in extents)))
+
+    def flows(self) -> pl.DataFrame:
+        """The sample in time order: one meter's flows, the one that sent most in its last hour."""
+        parts = self.folder.files()
+        if not parts:
+            return pl.DataFrame()
+        recent = [part for part in parts if part.written >= parts[-1].written - 3600]
+        layout = max(recent, key=lambda part: part.size).path.name.split("-")[0]
+        alike = (read(part) for part in parts if part.path.name.startswith(layout))
+        frames = [frame for frame in alike if frame is not None]
+        if not frames:
+            return pl.DataFrame()
+        flows = pl.concat(frames)
+        known = pl.concat(frames[-len(recent) :])[METER]
+        known = known.filter(known != "unknown")
+        if len(known):
+            flows = flows.filter(pl.col(METER).is_in([known.mode().sort()[0], "unknown"]))
+        return flows.sort("timestamp", DRAW).drop(DRAW, SCORE, FLAGGED, SENSOR, METER)
+
+
+@lru_cache(maxsize=2_048)
+def _extent(part: Part) -> tuple[int, frozenset[float]]:
+    frame = read(part, lambda scan: scan.select(pl.col("timestamp") // 3600))
+    return (
+        (0, frozenset()) if frame is None else (len(frame), frozenset(frame["timestamp"].unique()))
+    )

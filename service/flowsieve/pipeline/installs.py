@@ -1,0 +1,135 @@
+"""Installed models. They live in the store, so that every replica runs the same one."""
+
+import logging
+import socket
+import threading
+
+import msgspec
+
+from flowsieve.errors import BadBundle, Conflict
+from flowsieve.scoring.bundle import Bundle
+from flowsieve.scoring.model import Model
+from flowsieve.scoring.session import Device
+from flowsieve.store import Draft, Store
+from flowsieve.store.ledger import new_id
+from flowsieve.store.protocol import META
+
+_MODELS, _REPLICAS, _POINTER = "models", "replicas", "model"
+_HEARTBEAT_SECONDS = 10
+_MAX_REPLICAS = 256
+
+log = logging.getLogger(__name__)
+
+
+class Pointer(msgspec.Struct, frozen=True):
+    #: Differs for every install and rollback.
+    serial: str
+    current: str
+    previous: str | None
+    #: The --model of the service that took the install.
+    over: str | None
+
+
+class Replica(msgspec.Struct, frozen=True):
+    name: str
+    model: str | None
+    seen: float
+
+
+class Installs:
+    """`model` is the one that this process should run."""
+
+    def __init__(self, store: Store, given: Model | None, device: Device) -> None:
+        self._store, self._device = store, device
+        self._given = None if given is None else given.id
+        self._lock = threading.RLock()
+        self._name = f"{socket.gethostname()}-{new_id()[:6]}"
+        self._announced: Replica | None = None
+        self._started = False
+        self._ignored: str | None = None
+        self.model = given
+        self.pointer: Pointer | None = None
+
+    def follow(self) -> None:
+        with self._lock:
+            (stored,) = self._store.read(META, [_POINTER])
+            started, self._started = self._started, True
+            if stored is None:
+                if self.pointer is not None and self.model is not None:
+                    log.error("The store lost the installed model. Restoring it.")
+                    self._point(self.model.bundle, None)
+                return
+            pointer = msgspec.json.decode(stored, type=Pointer)
+            if pointer == self.pointer or pointer.serial == self._ignored:
+                return
+            # An install outlives restarts, but not the operator's choice of a new --model.
+            if not started and self._given not in (None, pointer.over, pointer.current):
+                log.info("--model has changed since the last install, so it is the one in use.")
+                self._ignored = pointer.serial
+                return
+            try:
+                if self.model is None or self.model.id != pointer.current:
+                    self.model = Model(self._stored(pointer.current), self._device)
+                self.pointer = pointer
+            except BadBundle as error:
+                log.error("The installed model cannot be used, so the old one stays: %s", error)
+                self._ignored = pointer.serial
+
+    def install(self, bundle: Bundle) -> None:
+        model = Model(bundle, self._device)
+        model.check()
+        with self._lock:
+            self.follow()
+            if self.model is not None and self.model.id == model.id and self.pointer is not None:
+                return
+            self._point(bundle, None if self.model is None else self.model.bundle)
+            self.model = model
+
+    def roll_back(self) -> None:
+        with self._lock:
+            self.follow()
+            if self.pointer is None or self.pointer.previous is None:
+                raise Conflict("There is no earlier model to roll back to.")
+            self.install(self._stored(self.pointer.previous))
+
+    def _stored(self, model_id: str) -> Bundle:
+        (content,) = self._store.read(_MODELS, [model_id])
+        if content is None:
+            raise BadBundle(f"The store does not hold model {model_id}. Install it again.")
+        return Bundle.from_zip(content)
+
+    def _point(self, current: Bundle, previous: Bundle | None) -> None:
+        pointer = Pointer(new_id(), current.id, previous.id if previous else None, self._given)
+        kept = {bundle.id: bundle.zipped() for bundle in (current, previous) if bundle}
+
+        def plan(draft: Draft) -> None:
+            if (stored := draft.get(META, _POINTER)) is not None:
+                old = msgspec.json.decode(stored, type=Pointer)
+                for model_id in filter(None, (old.current, old.previous)):
+                    draft.delete(_MODELS, model_id)
+            for model_id, content in kept.items():
+                draft.put(_MODELS, model_id, content)
+            draft.put(META, _POINTER, msgspec.json.encode(pointer))
+
+        self._store.transact(_MODELS, plan)
+        self.pointer = pointer
+
+    def announce(self, running: str | None, now: float) -> None:
+        """Say which model this process really runs, so that an install can be seen to finish."""
+        last = self._announced
+        if last is None or last.model != running or now - last.seen >= _HEARTBEAT_SECONDS:
+            replica = Replica(self._name, running, now)
+
+            def plan(draft: Draft) -> None:
+                draft.put(_REPLICAS, self._name, msgspec.json.encode(replica), now)
+                draft.trim(_REPLICAS, _MAX_REPLICAS)
+
+            self._store.transact(_REPLICAS, plan)
+            self._announced = replica
+
+    def leave(self) -> None:
+        self._store.transact(_REPLICAS, lambda draft: draft.delete(_REPLICAS, self._name))
+
+    def replicas(self, now: float) -> list[Replica]:
+        records = self._store.page(_REPLICAS, (now - 2.5 * _HEARTBEAT_SECONDS, float("inf")))
+        return [msgspec.json.decode(record.value, type=Replica) for record in records]
