@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from flowsieve.cli import demo, install, score, serve, train, verdicts
 from flowsieve.errors import FlowsieveError
 
 app = typer.Typer(
@@ -12,6 +13,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (demo.demo, train.train, score.score, serve.serve, install.install):
+    app.command()(command)
+app.add_typer(verdicts.app, name="verdicts")
 
 
 def main() -> None:

@@ -1,0 +1,98 @@
+"""The web application and its server."""
+
+import copy
+import logging
+import signal
+import socket
+from collections.abc import Callable
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from prometheus_client import disable_created_metrics
+from starlette.types import ASGIApp
+
+from flowsieve import console
+from flowsieve.api import flows, health, incidents, models, openapi, suppressions, verdicts
+from flowsieve.api.access import Access
+from flowsieve.api.gate import Gate
+from flowsieve.api.replies import Refusal, error_reply
+from flowsieve.api.score import Scoring
+from flowsieve.errors import FlowsieveError
+from flowsieve.metrics import service_registry
+from flowsieve.pipeline.service import Service
+from flowsieve.settings import Settings
+
+_SHUTDOWN_SECONDS = 20
+
+log = logging.getLogger(__name__)
+
+
+def create_app(service: Service, settings: Settings) -> ASGIApp:
+    app = FastAPIOffline(
+        title="Flowsieve",
+        version=version("flowsieve"),
+        redoc_url=None,
+        # Swagger's badge would send this service's address to a validator on the internet.
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    app.state.service, app.state.registry = service, service_registry(service)
+    for routes in (verdicts, incidents, suppressions, flows, models, health, console):
+        app.include_router(routes.router)
+    describe = app.openapi
+    app.openapi = lambda: openapi.complete(copy.deepcopy(describe()), service)  # type: ignore[method-assign]
+
+    @app.exception_handler(FlowsieveError)
+    async def refuse(_: Request, error: FlowsieveError) -> Response:
+        return error_reply(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_invalid(_: Request, error: RequestValidationError) -> Response:
+        problem = error.errors()[0]
+        return error_reply(Refusal(422, f"{problem['loc'][-1]}: {problem['msg']}."))
+
+    return Gate(app, Access(settings), Scoring(service), app.state.registry)
+
+
+def serve(service: Service, settings: Settings, on_start: Callable[[], None] | None = None) -> None:
+    """Serve until SIGTERM or Ctrl-C, then finish the requests in flight and flush incidents."""
+    config = uvicorn.Config(
+        create_app(service, settings),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        lifespan="off",
+        ws="none",
+        # The Python meter keeps one connection, and ends if that is closed under it.
+        timeout_keep_alive=3_600,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again once it has stopped, which must not cut the flush short.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)
+    with _listen(settings) as listener, service.running():
+        detector = service.detector
+        state = f"with model {detector.model.id}" if detector else "in learning mode, with no model"
+        log.info("Listening on %s %s.", settings.url, state)
+        if on_start is not None:
+            on_start()
+        server.run([listener])
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server(
+            (settings.host, settings.port), family=family, backlog=2_048
+        )
+    except OSError as error:
+        raise FlowsieveError(
+            f"Cannot listen on {settings.url}: {error.strerror}. Choose another --host or --port."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,49 @@
+"""Routes for the flow log."""
+
+import io
+import math
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import AwareDatetime
+
+from flowsieve.api.replies import TheService, reply
+from flowsieve.errors import Conflict
+from flowsieve.flowlog.log import FlowLog
+from flowsieve.pipeline.service import Service
+
+router = APIRouter(prefix="/flows", tags=["flow log"])
+
+
+def current_log(service: Service) -> FlowLog:
+    """The log, with every flow so far written to it."""
+    if service.flow_log is None:
+        raise Conflict("The flow log is turned off. Start the service with --flow-log-mb above 0.")
+    service.digest()
+    service.write_log(everything=True)
+    return service.flow_log
+
+
+@router.get("")
+def search_flows(
+    service: TheService,
+    address: Annotated[str | None, Query(max_length=64, description="Either end.")] = None,
+    since: AwareDatetime | None = None,
+    until: AwareDatetime | None = None,
+    limit: Annotated[int, Query(ge=1, le=5_000)] = 200,
+) -> Response:
+    """Logged flows, flagged or not, newest first."""
+    start = -math.inf if since is None else since.timestamp()
+    end = math.inf if until is None else until.timestamp()
+    return reply({"flows": current_log(service).search(address, start, end, limit)})
+
+
+@router.get("/sample", response_class=Response)
+def download_sample(service: TheService) -> Response:
+    """The sample that is kept for training, as Parquet."""
+    flows = current_log(service).sample()
+    if flows.is_empty():
+        raise Conflict("No flows have been gathered yet. Send some: flowsieve watch PATH --to URL")
+    buffer = io.BytesIO()
+    flows.write_parquet(buffer)
+    return Response(buffer.getvalue(), media_type="application/vnd.apache.parquet")

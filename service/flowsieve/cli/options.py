@@ -1,0 +1,39 @@
+"""Options that several commands share."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+FlowFiles = Annotated[
+    list[Path], Argument(help="CSV, Parquet, JSON, NDJSON or Arrow files; gzip works too.")
+]
+Url = Annotated[str, Option("--to", metavar="URL", help="The service's address.")]
+
+# These default to None so that FLOWSIEVE_* variables can apply; `Settings` has the defaults.
+Model = Annotated[Path | None, Option(help="A model's folder.")]
+Host = Annotated[
+    str | None, Option(help="Off loopback, tokens are required.", show_default="127.0.0.1")
+]
+Port = Annotated[int | None, Option(show_default="8000")]
+Data = Annotated[
+    Path | None,
+    Option(help="For the SQLite store and the flow log.", show_default="flowsieve-data"),
+]
+Redis = Annotated[str | None, Option(metavar="URL", help="Keep the bank and incidents in Redis.")]
+Device = Annotated[str | None, Option(metavar="auto|cpu|cuda", show_default="auto")]
+Eve = Annotated[Path | None, Option(help="Append incidents as EVE JSON; - is standard output.")]
+FlowLogMb = Annotated[
+    float | None, Option(help="The flow log's cap in MiB; 0 turns it off.", show_default="2048")
+]
+FlowLogDays = Annotated[float | None, Option(help="How long flows are kept.", show_default="14")]
+LogFormat = Annotated[str | None, Option(metavar="text|json", show_default="text")]
+
+
+def use_one_core() -> None:
+    """Call before importing NumPy or polars, whose idle threads spin. Scale with processes."""
+    for name in ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
+        os.environ.setdefault(name, "1")

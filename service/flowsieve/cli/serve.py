@@ -1,0 +1,37 @@
+from typing import Annotated
+
+from typer import Option
+
+from flowsieve.cli import options
+
+
+def serve(
+    model: options.Model = None,
+    host: options.Host = None,
+    port: options.Port = None,
+    data: options.Data = None,
+    redis: options.Redis = None,
+    device: options.Device = None,
+    eve: options.Eve = None,
+    flow_log_mb: options.FlowLogMb = None,
+    flow_log_days: options.FlowLogDays = None,
+    allowed_hosts: Annotated[
+        str | None, Option(help="More Host names to answer on loopback, separated by commas.")
+    ] = None,
+    log_format: options.LogFormat = None,
+) -> None:
+    """Score flows over HTTP. With no model, gather them for training.
+
+    Each option is also an environment variable: --flow-log-mb is FLOWSIEVE_FLOW_LOG_MB.
+    """
+    given = dict(locals())
+    options.use_one_core()
+    from flowsieve import logs
+    from flowsieve.api import app
+    from flowsieve.assembly import assemble
+    from flowsieve.settings import Settings
+
+    settings = Settings.load(**given)
+    settings.check_access()
+    logs.configure(settings.log_format)
+    app.serve(assemble(settings), settings)

@@ -1,0 +1,92 @@
+import getpass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+from urllib.parse import quote
+
+from typer import Argument, Option, Typer
+
+from flowsieve.cli import options
+from flowsieve.errors import FlowsieveError
+from flowsieve.logs import printable
+
+if TYPE_CHECKING:
+    from flowsieve.client import Client
+
+app = Typer(help="Give, list, undo, export and import verdicts.", no_args_is_help=True)
+
+
+def _client(url: str) -> "Client":
+    from flowsieve.client import Client
+
+    return Client(url)
+
+
+@app.command()
+def add(
+    verdict: Literal["attack", "benign"],
+    flows: Annotated[list[Path] | None, Argument(help="Files of the flows to judge.")] = None,
+    name: Annotated[str | None, Option(help="What to call matching flows.")] = None,
+    incident: Annotated[str | None, Option(help="Judge an incident instead of files.")] = None,
+    preview: Annotated[bool, Option("--preview", help="Only say what it would do.")] = False,
+    to: options.Url = options.DEFAULT_URL,
+) -> None:
+    """Confirm an attack, or clear benign flows."""
+    request = {"verdict": verdict, "name": name, "incident": incident, "author": getpass.getuser()}
+    body = request | {"flows": _objects(flows) if flows else None}
+    answer = (
+        _client(to).call("POST", "/verdicts/preview" if preview else "/verdicts", json=body).json()
+    )
+    if not preview:
+        print(f"Stored as {answer['id']}.")
+    effect = answer if preview else answer["effect"]
+    print(f"{effect['note']} Ordinary traffic affected: {effect['ordinary_share']:.3%}.")
+
+
+def _objects(paths: list[Path]) -> list[dict[str, Any]]:
+    from flowsieve.flows.files import read_flows, read_tables
+    from flowsieve.flows.inference import infer_schema
+    from flowsieve.scoring.verdicts import MAX_FLOWS_IN_VERDICT
+
+    objects: list[dict[str, Any]] = []
+    for path in paths:
+        schema = infer_schema([next(read_tables(path))])[0]
+        for flows in read_flows(path, schema):
+            for row, reason in flows.errors.items():
+                raise FlowsieveError(f"{path}: flow {row + 1} cannot be read: {reason}.")
+            if len(objects) + len(flows) > MAX_FLOWS_IN_VERDICT:
+                raise FlowsieveError(f"A verdict may hold at most {MAX_FLOWS_IN_VERDICT:,} flows.")
+            endpoints = flows.endpoints().rename({"time": "timestamp"}).to_dicts()
+            objects += [
+                e | schema.named(row) for e, row in zip(endpoints, flows.values, strict=True)
+            ]
+    return objects
+
+
+@app.command("list")
+def list_verdicts(to: options.Url = options.DEFAULT_URL) -> None:
+    """List the stored verdicts, newest first."""
+    for one in _client(to).call("GET", "/verdicts").json()["verdicts"]:
+        facts = f"{one['id']}  {one['created_at'][:19]}  {one['verdict']:6}  {one['flows']:5} flows"
+        print(printable(f"{facts}  {one['name']}  (by {one['author']})"))
+
+
+@app.command()
+def undo(verdict_id: str, to: options.Url = options.DEFAULT_URL) -> None:
+    """Undo a verdict exactly."""
+    _client(to).call("DELETE", f"/verdicts/{quote(verdict_id, safe='')}")
+    print("Undone.")
+
+
+@app.command()
+def export(file: Path, to: options.Url = options.DEFAULT_URL) -> None:
+    """Save every verdict, with its flows, to a file."""
+    response = _client(to).call("GET", "/verdicts/export")
+    file.write_bytes(response.content)
+    print(f"Wrote {len(response.json()['verdicts']):,} verdicts to {file}.")
+
+
+@app.command("import")
+def import_verdicts(file: Path, to: options.Url = options.DEFAULT_URL) -> None:
+    """Add the verdicts in an exported file."""
+    counts = _client(to).call("POST", "/verdicts/import", content=file.read_bytes()).json()
+    print(f"Imported {counts['imported']:,} verdicts; {counts['skipped']:,} were already there.")
