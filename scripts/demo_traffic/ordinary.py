@@ -36,8 +36,8 @@ def add_new_backup(capture: Capture) -> None:
     for time in range(75, int(capture.seconds), 120):
         flow = Conversation(capture, time, DATABASE, SITES[8], 22)
         start_ssh(flow, banner=41, proposal=1536)
-        for _ in range(5):
-            flow.ask(capture.around(700, 0.2), 36, capture.around(2.5, 0.2))
+        for _ in range(7):
+            flow.ask(300, 36, capture.around(2.5, 0.03))
         flow.close(DATABASE)
 
 
