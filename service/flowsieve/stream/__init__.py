@@ -1,0 +1,1 @@
+"""Sources that keep coming: followed files, live packets, and Redis Streams."""
