@@ -56,7 +56,7 @@ NSL_KDD = tuple(_NSL_KDD.split())
 
 
 def _fold(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", name.casefold().replace("%", "percent"))
 
 
 _SPELLINGS = {

@@ -34,11 +34,11 @@ def choose_quieters(benign: Matrix, attacks: Matrix) -> Quieters:
     while len(benign) and (room := MAX_QUIETERS - len(quieters.centres)):
         block, benign = benign[: min(room, 64)], benign[min(room, 64) :]
         gaps = np.sqrt(squared_distances(block, attacks).min(axis=1, initial=np.inf))
-        reach = np.minimum(REACH, SHARE_OF_GAP * gaps).astype(np.float32)
+        reach = np.minimum(REACH, SHARE_OF_GAP * gaps)
         # Near-duplicates share a quieter.
         near = squared_distances(block, block) <= (reach / 4) ** 2
         useful = (reach >= _LEAST_REACH) & ~np.tril(near, -1).any(axis=1)
-        fresh = Quieters(block[useful], np.square(reach[useful]))
+        fresh = Quieters(block[useful], (reach * reach)[useful].astype(np.float32))
         benign = benign[~Quieters(fresh.centres, fresh.squared_reach / 16).cover(benign)]
         quieters = Quieters(
             np.concatenate([quieters.centres, fresh.centres]),
