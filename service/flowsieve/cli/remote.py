@@ -1,5 +1,6 @@
 """What `train --from` and `install` fetch from a running service."""
 
+import shlex
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -54,6 +55,13 @@ def compare_with_running(client: Client, bundle: Bundle) -> None:
         )
     elif log is not None and new.logged is None:
         console.print("The new model cannot read the logged flows: they are another meter's.")
+
+
+def propose_install(client: Client, bundle: Bundle, folder: Path) -> None:
+    print()
+    compare_with_running(client, bundle)
+    command = shlex.join(["flowsieve", "install", str(folder), "--to", client.url])
+    print(f"\nTo put it in service: {command}")
 
 
 def _share(alerts: Alerts | None) -> str:

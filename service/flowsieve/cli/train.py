@@ -13,10 +13,18 @@ if TYPE_CHECKING:
 
 
 def train(
-    flows: Annotated[
-        list[Path], typer.Argument(help="Files of your network's flows, with or without labels.")
-    ],
     out: Annotated[Path, typer.Option(help="The folder to write the model to.")],
+    flows: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Files of your network's flows, with or without labels."),
+    ] = None,
+    service: Annotated[
+        str | None,
+        typer.Option("--from", metavar="URL", help="Take a service's logged flows and verdicts."),
+    ] = None,
+    verdicts: Annotated[
+        list[Path] | None, typer.Option(help="A file of exported verdicts. May be repeated.")
+    ] = None,
     attacks: Annotated[
         list[Path] | None, typer.Option(help="A file of confirmed attacks. May be repeated.")
     ] = None,
@@ -32,6 +40,8 @@ def train(
     ] = False,
 ) -> None:
     """Train a model on your own flows."""
+    if not flows and not benign and service is None:
+        raise FlowsieveError("Give files of flows to train on, or a running service: --from URL.")
     if not all(map(find_spec, ("tensorflow", "tf2onnx", "sklearn"))):
         raise FlowsieveError(
             "Training needs TensorFlow and scikit-learn, which a plain install leaves out. "
@@ -40,12 +50,15 @@ def train(
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    from flowsieve.flows.dataset import load_training_set
+    from flowsieve.cli.inputs import gather
+    from flowsieve.cli.remote import propose_install
+    from flowsieve.client import Client
     from flowsieve.scoring.bundle import check_destination
     from flowsieve_training.options import Options
 
     options = Options(false_alert_rate, seed, as_published)
     check_destination(out)
+    client = None if service is None else Client(service)
     console = Console(stderr=True)
     columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=console, transient=True) as bar:
@@ -57,13 +70,17 @@ def train(
                 console.print(f"{done:4.0%} {step}", highlight=False)
 
         report("Reading flows", 0)
-        data = load_training_set(flows, attacks or (), benign or (), seed)
+        data, notes = gather(flows or (), attacks or (), benign or (), verdicts or (), client, seed)
         report("Loading TensorFlow", 0.02)
         from flowsieve_training import training
 
         bundle = training.train(data, options, report)
     bundle.save(out)
     _print_summary(bundle, out)
+    for note in notes:
+        typer.echo(f"- {note}")
+    if client is not None:
+        propose_install(client, bundle, out)
 
 
 def _print_summary(bundle: "Bundle", out: Path) -> None:

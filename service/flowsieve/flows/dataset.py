@@ -1,7 +1,7 @@
 """Gather training rows from files: trusted benign, unlabelled, and labelled attacks."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -149,8 +149,12 @@ def load_training_set(
     attacks: Sequence[Path] = (),
     benign: Sequence[Path] = (),
     seed: int = 0,
+    confirmed: Callable[[Schema], Iterable[Flows]] = lambda schema: (),
 ) -> TrainingSet:
-    """Read every file. A row's own label wins over the option that named its file."""
+    """Read every file. A row's own label wins over the option that named its file.
+
+    `confirmed` gives more labelled flows, once the files have settled the schema.
+    """
     sources = [
         *((path, _UNLABELLED) for path in flows),
         *((path, BENIGN) for path in benign),
@@ -162,4 +166,5 @@ def load_training_set(
     gatherer = Gatherer(schema, seed)
     for path, default in sources:
         gatherer.add(read_flows(path, schema, labels=True), default)
+    gatherer.add(confirmed(schema), UNNAMED_ATTACK)
     return gatherer.finish(left_out)
