@@ -15,7 +15,7 @@ from prometheus_client import disable_created_metrics
 from starlette.types import ASGIApp
 
 from flowsieve import console
-from flowsieve.api import flows, health, incidents, models, openapi, suppressions, verdicts
+from flowsieve.api import flows, health, incidents, models, openapi, review, suppressions, verdicts
 from flowsieve.api.access import Access
 from flowsieve.api.gate import Gate
 from flowsieve.api.replies import Refusal, error_reply
@@ -40,7 +40,7 @@ def create_app(service: Service, settings: Settings) -> ASGIApp:
     )
     disable_created_metrics()  # type: ignore[no-untyped-call]
     app.state.service, app.state.registry = service, service_registry(service)
-    for routes in (verdicts, incidents, suppressions, flows, models, health, console):
+    for routes in (verdicts, review, incidents, suppressions, flows, models, health, console):
         app.include_router(routes.router)
     describe = app.openapi
     app.openapi = lambda: openapi.complete(copy.deepcopy(describe()), service)  # type: ignore[method-assign]

@@ -4,6 +4,7 @@ import io
 import math
 from typing import Annotated
 
+import polars as pl
 from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime
 
@@ -24,6 +25,13 @@ def current_log(service: Service) -> FlowLog:
     return service.flow_log
 
 
+def logged_sample(service: Service, limit: int | None = None) -> pl.DataFrame:
+    flows = current_log(service).sample(limit)
+    if flows.is_empty():
+        raise Conflict("No flows have been gathered yet. Send some: flowsieve watch PATH --to URL")
+    return flows
+
+
 @router.get("")
 def search_flows(
     service: TheService,
@@ -41,9 +49,6 @@ def search_flows(
 @router.get("/sample", response_class=Response)
 def download_sample(service: TheService) -> Response:
     """The sample that is kept for training, as Parquet."""
-    flows = current_log(service).sample()
-    if flows.is_empty():
-        raise Conflict("No flows have been gathered yet. Send some: flowsieve watch PATH --to URL")
     buffer = io.BytesIO()
-    flows.write_parquet(buffer)
+    logged_sample(service).write_parquet(buffer)
     return Response(buffer.getvalue(), media_type="application/vnd.apache.parquet")

@@ -85,9 +85,9 @@ class FlowLog:
     def size(self) -> int:
         return sum(part.size for one in (self._recent, self._sample.folder) for part in one.parts())
 
-    def sample(self) -> pl.DataFrame:
+    def sample(self, limit: int | None = None) -> pl.DataFrame:
         with self._lock:
-            return self._sample.flows()
+            return self._sample.flows(limit)
 
     def sample_extent(self) -> dict[str, int]:
         """How many flows the saved sample holds, and from how many different hours."""

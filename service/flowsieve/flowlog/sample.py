@@ -86,15 +86,20 @@ class TrainingSample:
         extents = [_extent(part) for part in self.folder.files()]
         return sum(flows for flows, _ in extents), len(set().union(*(one for _, one in extents)))
 
-    def flows(self) -> pl.DataFrame:
-        """The sample in time order: one meter's flows, the one that sent most in its last hour."""
+    def flows(self, limit: int | None = None) -> pl.DataFrame:
+        """The sample in time order: one meter's flows, the one that sent most in its last hour.
+
+        With a `limit`, every hour is thinned alike as it is read, so the whole is never in memory.
+        """
         parts = self.folder.files()
         if not parts:
             return pl.DataFrame()
         recent = [part for part in parts if part.written >= parts[-1].written - 3600]
         layout = max(recent, key=lambda part: part.size).path.name.split("-")[0]
-        alike = (read(part) for part in parts if part.path.name.startswith(layout))
-        frames = [frame for frame in alike if frame is not None]
+        alike = [part for part in parts if part.path.name.startswith(layout)]
+        total = sum(_extent(part)[0] for part in alike)
+        share = 1.0 if limit is None else limit / max(total, limit)
+        frames = [_thinned(frame, share) for frame in map(read, alike) if frame is not None]
         if not frames:
             return pl.DataFrame()
         flows = pl.concat(frames)
@@ -103,6 +108,10 @@ class TrainingSample:
         if len(known):
             flows = flows.filter(pl.col(METER).is_in([known.mode().sort()[0], "unknown"]))
         return flows.sort("timestamp", DRAW).drop(DRAW, SCORE, FLAGGED, SENSOR, METER)
+
+
+def _thinned(frame: pl.DataFrame, share: float) -> pl.DataFrame:
+    return frame if share == 1 else frame.bottom_k(int(share * frame.height), by=DRAW)
 
 
 @lru_cache(maxsize=2_048)
