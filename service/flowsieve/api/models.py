@@ -64,7 +64,7 @@ def download_model(service: TheService) -> Response:
     return Response(service.detector.model.bundle.zipped(), media_type="application/zip")
 
 
-@router.put("", openapi_extra=binary_body("application/zip"))
+@router.put("", openapi_extra=binary_body("application/octet-stream"))
 def install_model(service: TheService, body: Body, force: bool = False) -> Response:
     """Verify a zipped model and put it in service on every replica. Verdicts carry over."""
     bundle = Bundle.from_zip(body)
