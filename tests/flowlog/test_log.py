@@ -33,7 +33,7 @@ def test_the_log_never_passes_its_cap_and_a_flood_does_not_crowd_out_quiet_hours
             assert on_disk(tmp_path) == log.size() <= CAP
     assert log.size() > CAP / 2
     by_hour = log.sample().group_by("timestamp").len().sort("timestamp")["len"].to_list()
-    assert by_hour[:6] == by_hour[7:] + [300] == [300] * 6
+    assert by_hour[:6] + by_hour[7:] == [300] * 11
     assert 300 <= by_hour[6] < 5_000
     assert log.sample_extent() == {"sample_flows": sum(by_hour), "sample_hours": 12}
     assert log.search("10.0.0.1", 0, math.inf, 5)[0]["timestamp"] == now + 11 * HOUR

@@ -23,9 +23,9 @@ def flows(count, src="10.0.0.1", dst="10.0.0.2", port=80, seconds=60, score=5.0,
     def column(value, kind):
         return pl.Series([value(n) if callable(value) else value for n in range(count)], dtype=kind)
 
-    return pl.DataFrame(
-        {"src_ip": column(src, pl.String), "dst_ip": column(dst, pl.String), "dst_port": column(port, pl.Int32)}
-    ).with_columns(
+    ends = {"src_ip": column(src, pl.String), "dst_ip": column(dst, pl.String)}
+    return pl.DataFrame(ends).with_columns(
+        dst_port=column(port, pl.Int32),
         time=start + np.arange(count) * seconds / count,
         row=0, src_port=40_000, protocol=6, score=score, threshold=3.0, flagged=True,
         name=pl.lit(None, pl.String), close=False, signal=-1, count=0, usual=0,

@@ -55,9 +55,11 @@ class Bank:
     ) -> None:
         self.model, self.verdicts = model, tuple(verdicts)
         self._threshold = model.calibration.threshold
+        self._quiet_score = self._threshold - min(1, self._threshold / 2)
         self._first: Bank = earlier._first if earlier else self
         self._flows: dict[str, Confirmed] = {}
         self._unusable: dict[str, str] = {}
+        self._effects: dict[str, Effect] = {}
         reader = ObjectReader(model.schema)
         for verdict in verdicts:
             if earlier and verdict.id in earlier._flows:
@@ -123,8 +125,8 @@ class Bank:
                 scores < self._threshold,
             )
         )
-        order = order[scores[order] > self._threshold - CAP]
-        return choose_quieters(encoded[order], self.known_attacks[0])
+        order = order[scores[order] > self._quiet_score]
+        return choose_quieters(encoded[order], scores[order], self.known_attacks[0])
 
     def score(self, values: Matrix) -> Scored:
         if not self.matcher_count and self._quieters is None:
@@ -156,11 +158,10 @@ class Bank:
     def _adjusted(self, scores: Scores, encoded: Matrix) -> Scored:
         scored = self._matched(scores, encoded)
         if self._quieters is not None:
-            ceiling = self._threshold - min(CAP, self._threshold / 2)
-            high = np.flatnonzero(scores > ceiling)
+            high = np.flatnonzero(scores > self._quiet_score)
             if len(high):
-                quiet = high[self._quieters.cover(encoded[high])]
-                scores[quiet] = ceiling
+                quiet = high[self._quieters.cover(encoded[high], scores[high])]
+                scores[quiet] = self._quiet_score
                 if scored.matches is not None:
                     scored.matches.verdicts[quiet] = NO_MATCH
                     scored.matches.similarities[quiet] = 0
@@ -170,6 +171,11 @@ class Bank:
         return verdict.id in self._flows or verdict.id in self._unusable
 
     def effect(self, verdict: Verdict) -> Effect:
+        if verdict.id not in self._effects:
+            self._effects[verdict.id] = self._effect(verdict)
+        return self._effects[verdict.id]
+
+    def _effect(self, verdict: Verdict) -> Effect:
         if verdict.id in self._unusable:
             return Effect(0, 0.0, f"The running model cannot use it. {self._unusable[verdict.id]}")
         flows = self._flows[verdict.id]
@@ -185,7 +191,7 @@ class Bank:
             return Effect(int(total - alerts.sum()), self._quieted_share(flows), note)
         assert self._matchers is not None
         place = self._places[verdict.id]
-        ordinary = int((self._matchers.looks_normal[place] & ~alerts).sum())
+        ordinary = int((~self._matchers.unconsidered[place] & ~alerts).sum())
         note = "Flows like these now alert."
         if ordinary:
             note = (
@@ -194,13 +200,15 @@ class Bank:
             )
         elif not alerts.all():
             note = "The bank has no room for another matcher. Retrain with the stored verdicts."
-        return Effect(int(alerts.sum()), len(self._matchers.costs[place]) / len(self.normal), note)
+        return Effect(int(alerts.sum()), self._matchers.costs[place], note)
 
     @cached_property
-    def _alerting_references(self) -> Matrix:
+    def _alerting_references(self) -> tuple[Matrix, Scores]:
         scores = self._matched(self.normal.scores.copy(), self.normal.encoded).scores
-        return self.normal.encoded[scores >= self._threshold]
+        alerting = scores >= self._threshold
+        return self.normal.encoded[alerting], scores[alerting]
 
     def _quieted_share(self, flows: Confirmed) -> float:
-        alone = choose_quieters(flows.encoded, self.known_attacks[0])
-        return float(alone.cover(self._alerting_references).sum()) / len(self.normal)
+        scores = self._matched(flows.scores.copy(), flows.encoded).scores
+        alone = choose_quieters(flows.encoded, scores, self.known_attacks[0])
+        return float(alone.cover(*self._alerting_references).sum()) / len(self.normal)

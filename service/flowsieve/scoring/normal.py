@@ -15,6 +15,8 @@ class Normal:
         self.values = model.bundle.references
         self.scores, self.encoded = model.score_and_encode(self.values)
         self.mean: Matrix = self.encoded.mean(axis=0, dtype=np.float64).astype(np.float32)
+        #: Directions are fitted on this many references. The rest stay held out.
+        self.fitted = (len(self.values) + 1) // 2
         self.squares: Matrix = np.einsum("ij,ij->i", self.encoded, self.encoded)
 
     def __len__(self) -> int:
@@ -22,8 +24,8 @@ class Normal:
 
     @cached_property
     def precision(self) -> Matrix:
-        """(Σ + 0.01·I)⁻¹, from the first half of the references. The rest stay held out."""
-        centred = self.encoded[: len(self) // 2] - self.mean
+        """(Σ + 0.01·I)⁻¹"""
+        centred = self.encoded[: self.fitted] - self.mean
         covariance = (centred.T @ centred).astype(np.float64) / len(centred)
         return np.linalg.inv(covariance + _RIDGE * np.eye(len(covariance))).astype(np.float32)
 
