@@ -13,7 +13,7 @@ from flowsieve_training.holdout import Learning
 from flowsieve_training.nearest import Nearest
 from flowsieve_training.options import Options, Progress
 from flowsieve_training.preprocessing import MinMax, Preprocessor, Views
-from flowsieve_training.student import Student
+from flowsieve_training.student import MANY_LABELS, Student
 from flowsieve_training.teacher import Lesson, hidden_share, ranks, teach
 from flowsieve_training.triplet.scorer import DEFAULT, PUBLISHED, TripletScorer
 
@@ -126,17 +126,15 @@ def fit_ensemble(
         share = hidden_share(suspicion, rows)
         lesson = Lesson(rows.labelled, ranks(suspicion, rows) > share, share)
     else:
-        progress("Looking for attacks among the unlabelled flows", 0.05)
-        lesson, votes = teach(views.logs, rows, random)
-        progress("Boosting trees", 0.2)
-        student = Student(views.logs, rows.labelled, lesson, votes, seed)
-        progress("Training the triplet scorer", 0.35)
+        progress("Learning from the labelled attacks, and looking for more", 0.05)
+        lesson, student = _teach_student(views, rows, seed, random)
+        progress("Training the triplet scorer", 0.5)
         attack_weights = np.where(rows.labelled, 10.0, lesson.attack)
         triplet = TripletScorer(views.encoded, attack_weights, 1.0 * lesson.normal, DEFAULT, random)
-    progress("Fitting EA-NET's five detectors, 10 folds each", 0.5)
+    progress("Fitting EA-NET's five detectors, 10 folds each", 0.6)
     first = FirstLevel(sample, lesson.normal, random)
-    progress("Training EA-NET's autoencoder and second level", 0.65)
-    taught = lesson.attack | lesson.normal
+    progress("Training EA-NET's autoencoder and second level", 0.75)
+    taught = lesson.taught
     second = SecondLevel(
         first.out_of_fold[taught], views.scaled[taught], lesson.attack[taught], random
     )
@@ -153,3 +151,15 @@ def fit_ensemble(
         None,
         lesson.hidden_share,
     )
+
+
+def _teach_student(
+    views: Views[Matrix], rows: Learning, seed: int, random: np.random.Generator
+) -> tuple[Lesson, Student]:
+    if rows.labelled.sum() < MANY_LABELS:
+        lesson, grades = teach(views, rows, random)
+        return lesson, Student.imitating(grades, seed)
+    lesson = Lesson(rows.labelled, rows.trusted, 0.0)
+    if rows.unlabelled.any():
+        lesson = teach(views, rows, random)[0]
+    return lesson, Student.classifying(views.logs, lesson, seed)

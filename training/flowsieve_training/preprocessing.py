@@ -60,7 +60,7 @@ class Preprocessor:
         self._defined_up_to = np.where(np.isin(names, RATES), largest, np.inf).astype(np.float32)
         self._floor = np.where(np.isin(names, WINDOWS), 0, -HUGE).astype(np.float32)
 
-        logs = signed_log(self._plain(values))
+        logs = signed_log(self.plain(values))
         self._mean = logs.mean(axis=0, dtype=np.float64).astype(np.float32)
         self._scale = (1 / (logs.std(axis=0, dtype=np.float64) + _SPREAD_FLOOR)).astype(np.float32)
         bins = [
@@ -75,14 +75,14 @@ class Preprocessor:
     def encoded_width(self) -> int:
         return len(self._bin_column)
 
-    def _plain(self, values: Matrix) -> Matrix:
+    def plain(self, values: Matrix) -> Matrix:
         plain = values.take(self._columns, axis=1)
         plain[:, self._numeric :] = plain[:, self._numeric :] == self._codes[self._numeric :]
         plain[~(np.abs(plain) <= self._defined_up_to)] = 0
         return np.clip(plain, self._floor, HUGE)
 
     def views(self, values: Matrix) -> Views[Matrix]:
-        plain = self._plain(values)
+        plain = self.plain(values)
         logs = signed_log(plain)
         encoded = logs.take(self._bin_column, axis=1)
         encoded -= self._bin_low

@@ -3,51 +3,49 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from flowsieve.flows import Matrix
 from flowsieve_training.graph import Graph
-from flowsieve_training.teacher import Lesson, Votes
+from flowsieve_training.teacher import Grades, Lesson, Values
 from flowsieve_training.trees import Tree, export_trees
 
-#: With this many labelled attacks, the labels teach more than the teacher's votes do.
+#: With this many labelled attacks, the labels teach more than the teacher's grades do.
 MANY_LABELS = 1_000
+_SHARED = {"learning_rate": 0.15, "max_features": 0.2, "early_stopping": False}
 
 
 class Student:
-    def __init__(
-        self, logs: Matrix, labelled: NDArray[np.bool_], lesson: Lesson, votes: Votes, seed: int
-    ) -> None:
-        shared = {"learning_rate": 0.15, "early_stopping": False, "random_state": seed}
-        many = labelled.sum() >= MANY_LABELS
-        taught = lesson.attack | lesson.normal
-        classifier = HistGradientBoostingClassifier(
-            max_iter=100 if many else 60,
-            max_depth=10 if many else 6,
-            max_leaf_nodes=40 if many else 16,
-            max_features=0.2,
-            l2_regularization=1.0,
-            max_bins=255 if many else 127,
-            **shared,
-        )
-        weights = np.where(labelled, 1 if many else 10, 1)
-        classifier.fit(logs[taught], lesson.attack[taught], weights[taught])
-        self._model: Any = classifier
-        self.predict = classifier.decision_function
-        if many:
-            return
-        # The classifier finds the edges of whole clusters, and the votes rank what lies between.
-        target = classifier.decision_function(logs) + 10 * votes
-        self._model = HistGradientBoostingRegressor(
-            max_iter=60,
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    @staticmethod
+    def imitating(grades: Grades, seed: int) -> "Student":
+        model = HistGradientBoostingRegressor(
+            max_iter=70,
             max_depth=7,
             max_leaf_nodes=32,
-            max_features=0.2,
             min_samples_leaf=5,
-            **shared,
-        ).fit(logs, target)
-        self.predict = self._model.predict
+            random_state=seed,
+            **_SHARED,
+        )
+        return Student(model.fit(grades.logs, grades.scores, grades.weights))
+
+    @staticmethod
+    def classifying(logs: Matrix, lesson: Lesson, seed: int) -> "Student":
+        model = HistGradientBoostingClassifier(
+            max_iter=100,
+            max_depth=10,
+            max_leaf_nodes=40,
+            l2_regularization=1.0,
+            random_state=seed,
+            **_SHARED,
+        )
+        return Student(model.fit(logs[lesson.taught], lesson.attack[lesson.taught]))
+
+    def predict(self, logs: Matrix) -> Values:
+        predict = getattr(self._model, "decision_function", self._model.predict)
+        return np.asarray(predict(logs))
 
     def export(self, graph: Graph, plain: str) -> str:
         trees = [

@@ -1,24 +1,33 @@
 """Find the attacks that hide among the unlabelled rows, so that the members learn from them too.
 
-None of this is served: it only decides what the served members are taught.
+None of this is served, so it can afford hundreds of trees and neighbour searches. It only decides
+what the served members are taught.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 from scipy.stats import rankdata
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import ExtraTreeClassifier
 
 from flowsieve.flows import Matrix
 from flowsieve_training.holdout import Learning
+from flowsieve_training.preprocessing import Views
 
 Mask = NDArray[np.bool_]
-Votes = NDArray[np.float64]
+Values = NDArray[np.float64]
 
 #: The largest share of the unlabelled rows that is ever taken for attacks.
 MAX_HIDDEN_SHARE = 0.35
 _ATTACKS_PER_BAG = 200
+_LANDMARKS = 4_000
+_BLENDS = 2_000
+#: Added to distances, so that their logarithms and ratios survive repeated rows.
+_NEAR = 0.02
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,19 @@ class Lesson:
     normal: Mask
     #: The estimated share of attacks among the unlabelled rows.
     hidden_share: float
+
+    @property
+    def taught(self) -> Mask:
+        return self.attack | self.normal
+
+
+@dataclass(frozen=True)
+class Grades:
+    """The teacher's score for the training rows, followed by some made-up ones."""
+
+    logs: Matrix
+    scores: Values
+    weights: Values
 
 
 def hidden_share(scores: NDArray[np.floating], rows: Learning) -> float:
@@ -41,7 +63,7 @@ def hidden_share(scores: NDArray[np.floating], rows: Learning) -> float:
     return min(float(passing.sum() / caught.sum()), MAX_HIDDEN_SHARE)
 
 
-def ranks(scores: NDArray[np.floating], rows: Learning) -> Votes:
+def ranks(scores: NDArray[np.floating], rows: Learning) -> Values:
     """The share of unlabelled rows that outscore each. Labelled rows lead; trusted ones trail."""
     shares = np.where(rows.labelled, -np.inf, np.inf)
     count = rows.unlabelled.sum()
@@ -49,34 +71,94 @@ def ranks(scores: NDArray[np.floating], rows: Learning) -> Votes:
     return shares
 
 
-def teach(logs: Matrix, rows: Learning, random: np.random.Generator) -> tuple[Lesson, Votes]:
-    """The lesson, and the share of trees that take each row for an attack."""
-    first = _vote(logs, rows.labelled, ~rows.labelled, 150, 3, random)
+def teach(
+    views: Views[Matrix], rows: Learning, random: np.random.Generator
+) -> tuple[Lesson, Grades]:
+    real = slice(len(rows.values))
+    logs, scaled = _with_blends(views, rows.labelled, random)
+    # How lonely a flow is tells a lot: on some networks attacks crowd together, on others the
+    # normal traffic does. It is given twice, so that the trees try it more often.
+    loneliness = np.log(_neighbours(scaled, ~rows.labelled, 10)[0][:, [0, 2, 9]], dtype=np.float32)
+    clues = np.hstack([logs, loneliness, loneliness])
+
+    first = _vote(clues, rows.labelled, ~rows.labelled, 200, 3, random)[real]
     # Hidden attacks among the negatives hold down the very families that are commonest.
     cleaned = ranks(first, rows) > 0.75 * hidden_share(first, rows)
-    second = _vote(logs, rows.labelled, cleaned, 250, 6, random)
-    share, rank = hidden_share(second + 0.1 * first, rows), ranks(first + second, rows)
-    return Lesson(rank < 0.6 * share, rank > 1.4 * share, share), second
+    votes = _vote(clues, rows.labelled, cleaned, 300, 6, random)
+    share = hidden_share(votes[real] + 0.1 * first, rows)
+    rank = ranks(votes[real] + first, rows)
+    lesson = Lesson(rank < 0.55 * share, rank > 1.3 * share, share)
+
+    # Boosting on the clear cases finds the edges of whole clusters; the votes rank the rest.
+    taught = lesson.taught
+    booster = HistGradientBoostingClassifier(
+        learning_rate=0.15,
+        max_iter=60,
+        max_depth=6,
+        max_leaf_nodes=16,
+        max_features=0.2,
+        l2_regularization=1.0,
+        max_bins=127,
+        early_stopping=False,
+        random_state=int(random.integers(2**31)),
+    ).fit(views.logs[taught], lesson.attack[taught], np.where(rows.labelled, 10, 1)[taught])
+    odds = booster.decision_function(logs)
+
+    # Among suspects, those nearest to normal traffic and least like the labelled attacks go last.
+    remoteness = np.log(_neighbours(scaled, rank > 1.1 * share, 3)[0].mean(axis=1))
+    distances, nearest = _neighbours(scaled, rows.labelled, 5)
+    reach = distances.mean(axis=1)
+    misfit = np.log(reach / reach[nearest].mean(axis=1)).clip(0, 1.5)
+    scores = odds + 12 * votes + expit(odds) * (1.5 * remoteness - 3 * misfit) + 0.2 * remoteness
+    return lesson, Grades(logs, scores, np.repeat([1, 0.3], [len(rows.values), _BLENDS]))
+
+
+def _with_blends(
+    views: Views[Matrix], labelled: Mask, random: np.random.Generator
+) -> tuple[Matrix, Matrix]:
+    """Add attacks with some features taken from another flow, to show the student more edges."""
+    attacks = random.choice(np.flatnonzero(labelled), _BLENDS)
+    others = random.integers(len(labelled), size=_BLENDS)
+    swapped = random.random((_BLENDS, views.logs.shape[1])) < random.uniform(0, 0.5, (_BLENDS, 1))
+    logs, scaled = (
+        np.vstack([view, np.where(swapped, view[others], view[attacks])])
+        for view in (views.logs, views.scaled)
+    )
+    return logs, scaled
+
+
+def _neighbours(scaled: Matrix, among: Mask, count: int) -> tuple[Values, NDArray[np.intp]]:
+    """Distances to each row's nearest others in `among`, and their row numbers."""
+    landmarks = np.flatnonzero(among)[:_LANDMARKS]
+    search = NearestNeighbors(n_neighbors=min(count + 1, len(landmarks)), algorithm="brute")
+    distances, found = search.fit(scaled[landmarks]).kneighbors(scaled)
+    # A landmark's nearest is itself. Where landmarks run out, the farthest is repeated.
+    places = np.arange(count) + np.isin(np.arange(len(scaled)), landmarks)[:, None]
+    places = places.clip(max=found.shape[1] - 1)
+    return (
+        np.take_along_axis(distances, places, 1) + _NEAR,
+        landmarks[np.take_along_axis(found, places, 1)],
+    )
 
 
 def _vote(
-    logs: Matrix, attacks: Mask, others: Mask, trees: int, ratio: int, random: np.random.Generator
-) -> Votes:
+    clues: Matrix, attacks: Mask, others: Mask, trees: int, ratio: int, random: np.random.Generator
+) -> Values:
     """Bagged extra trees. Each row is judged only by the trees that did not see it."""
     positives, negatives = np.flatnonzero(attacks), np.flatnonzero(others)
     bagged = max(1, min(int(0.85 * len(positives)), _ATTACKS_PER_BAG))
-    against = min(ratio * max(bagged, 30), len(negatives) // 2)
+    against = min(ratio * max(bagged, 60), len(negatives) // 2)
     is_attack = np.arange(bagged + against) < bagged
-    votes, voters = np.zeros(len(logs)), np.zeros(len(logs))
+    votes, voters = np.zeros(len(clues)), np.zeros(len(clues))
     for _ in range(trees):
         bag = np.concatenate(
             [random.choice(positives, bagged, False), random.choice(negatives, against, False)]
         )
         model = ExtraTreeClassifier(random_state=int(random.integers(2**31)))
-        tree = model.fit(logs[bag], is_attack, check_input=False).tree_
-        unseen = np.ones(len(logs))
+        tree = model.fit(clues[bag], is_attack, check_input=False).tree_
+        unseen = np.ones(len(clues))
         unseen[bag] = 0
-        votes += unseen * tree.value[:, 0, 1][tree.apply(logs)]
+        votes += unseen * tree.value[:, 0, 1][tree.apply(clues)]
         voters += unseen
     # A lone labelled attack is in every bag.
     return np.where(voters > 0, votes / np.maximum(voters, 1), 1.0)

@@ -51,7 +51,7 @@ def _fit(data: TrainingSet, options: Options, progress: Progress) -> Trained:
     learning, held = divide(data, random)
     ensemble = fit_ensemble(data.schema, learning, options, random, progress)
 
-    progress("Exporting to ONNX and checking the graph", 0.8)
+    progress("Exporting to ONNX and checking the graph", 0.9)
     graph = ensemble.export()
     session = Session(graph)
     export_error = check_parity(ensemble, session, learning.values[:2000])

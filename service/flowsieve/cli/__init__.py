@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from flowsieve.cli import demo, install, score, serve, train, verdicts
+from flowsieve.cli import (
+    demo,
+    evaluate,
+    install,
+    score,
+    send,
+    serve,
+    train,
+    verdicts,
+    watch,
+    worker,
+)
 from flowsieve.errors import FlowsieveError
 
 app = typer.Typer(
@@ -13,8 +24,17 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, train.train, score.score, serve.serve, install.install):
+for command in (
+    demo.demo,
+    train.train,
+    score.score,
+    evaluate.evaluate,
+    serve.serve,
+    install.install,
+):
     app.command()(command)
+for source in (watch.watch, send.send, worker.worker):
+    app.command()(source)
 app.add_typer(verdicts.app, name="verdicts")
 
 
