@@ -1,0 +1,76 @@
+// Trouble that an analyst should know of, whichever page is open.
+
+import { h } from "../dom.js";
+import { clock, count, score } from "../format.js";
+import { link } from "../routes.js";
+import { isSilent } from "./sensors.js";
+
+const banner = (tone, title, ...text) =>
+  h("div.banner", { class: tone, key: title }, h("strong", title), " ", text);
+
+export function banners(status, content) {
+  const since = (poll) => `What is shown is from ${clock(poll.loadedAt)} UTC.`;
+  if (!status.data) return [];
+  if (status.error) {
+    const title = status.error.status
+      ? "The service refuses the console."
+      : "The service is unreachable.";
+    return banner("danger", title, `${status.error.message} ${since(status)} Still trying.`);
+  }
+  const { store_problem, store_losses, flow_log, threshold, drift, sensors, time } = status.data;
+  const details = h("a", { href: link("model") }, "Details");
+  const silent = sensors.filter((sensor) => isSilent(sensor, time));
+  return [
+    store_problem &&
+      banner(
+        "danger",
+        "The store is down.",
+        "Flows are still taken, but verdicts cannot be given and incidents are held back. ",
+        store_problem,
+      ),
+    content.error &&
+      content.data &&
+      banner("warning", "This page is out of date.", `${content.error.message} ${since(content)}`),
+    store_losses > 0 &&
+      banner(
+        "warning",
+        "The store lost its data.",
+        "Verdicts were restored from memory, but earlier incidents are gone. Check its persistence.",
+      ),
+    flow_log?.problem &&
+      banner(
+        "warning",
+        "The flow log cannot be written.",
+        `${flow_log.problem}. Scoring goes on, but new flows are not kept for search or training.`,
+      ),
+    silent.length > 0 &&
+      banner(
+        "warning",
+        `${count(silent.length, "sensor")} silent.`,
+        `Nothing is arriving from ${silent
+          .slice(0, 5)
+          .map((sensor) => sensor.name)
+          .join(", ")}.`,
+      ),
+    threshold?.storm &&
+      banner(
+        "warning",
+        "Alert storm.",
+        `Far more flows are flagged than usual, so the threshold is held at ${score(threshold.value)}.`,
+      ),
+    threshold?.at_cap &&
+      banner(
+        "warning",
+        "The threshold is at its cap.",
+        "Alerts are over twice the rate asked for. If they are false, retrain on recent flows. ",
+        details,
+      ),
+    drift.length > 0 &&
+      banner(
+        "warning",
+        "Traffic has drifted.",
+        `It differs from the training data in ${count(drift.length, "feature")}. `,
+        details.cloneNode(true),
+      ),
+  ].filter(Boolean);
+}

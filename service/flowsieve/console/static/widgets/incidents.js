@@ -1,0 +1,34 @@
+import { h } from "../dom.js";
+import { ago, capitalised, dateTime, number, score } from "../format.js";
+import { incidentLink } from "../routes.js";
+import { badge } from "./panel.js";
+import { table } from "./table.js";
+
+const TONES = { high: "danger", medium: "warning", low: "" };
+
+export const severityBadge = ({ severity }) => badge(capitalised(severity), TONES[severity]);
+
+/** The brief form has fewer columns, and gives times relative to `now`. */
+export function incidentTable(incidents, { brief = false, now } = {}) {
+  const summary = (incident) => [
+    h("a.title", { href: incidentLink(incident.id), "data-row": true }, incident.title),
+    h(
+      "div.muted",
+      Object.values(incident.findings)[0]?.text ?? (incident.name && "Matches a confirmed attack."),
+    ),
+  ];
+  return table(
+    [
+      ["Severity", severityBadge],
+      ["Incident", summary, "wide"],
+      !brief && ["State", (incident) => capitalised(incident.state), "optional"],
+      ["Flagged", (incident) => number(incident.flows), "numeric"],
+      !brief && ["Related", (incident) => number(incident.related), "numeric optional"],
+      !brief && ["Top score", (incident) => score(incident.top_score), "numeric optional"],
+      brief
+        ? ["Last seen", (incident) => ago(incident.last_seen, now), "time optional"]
+        : ["Last seen, UTC", (incident) => dateTime(incident.last_seen), "time optional"],
+    ],
+    incidents,
+  );
+}

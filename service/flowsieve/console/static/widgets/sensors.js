@@ -1,0 +1,50 @@
+import { send } from "../api.js";
+import { h } from "../dom.js";
+import { ago, dateTime, epoch, number } from "../format.js";
+import { ask } from "./dialog.js";
+import { badge, empty, panel } from "./panel.js";
+import { table } from "./table.js";
+
+// As in the FlowsieveSensorSilent alert.
+const SILENT_SECONDS = 900;
+
+export const isSilent = (sensor, now) => now - epoch(sensor.last_seen) > SILENT_SECONDS;
+
+export function sensorsPanel({ sensors, time }, refresh) {
+  const retire = ({ name }) =>
+    ask(
+      `Retire ${name}?`,
+      h("p", "Its silence will stop raising an alert. It comes back by itself if it sends again."),
+      "Retire",
+      () => send("DELETE", `sensors/${encodeURIComponent(name)}`).then(refresh),
+    );
+  const columns = [
+    [
+      "Sensor and meter",
+      (sensor) => [
+        h("strong", sensor.name),
+        " ",
+        isSilent(sensor, time) && badge("Silent", "warning"),
+        h("div.muted", sensor.meter_name),
+      ],
+      "wide",
+    ],
+    ["Flows/s", (sensor) => number(sensor.flows_per_second), "numeric"],
+    [
+      "Last seen",
+      ({ last_seen }) => h("span", { title: `${dateTime(last_seen)} UTC` }, ago(last_seen, time)),
+    ],
+    ["", (sensor) => h("button.quiet", { onclick: () => retire(sensor) }, "Retire")],
+  ];
+  return panel(
+    "Sensors",
+    null,
+    sensors.length
+      ? table(columns, sensors, (sensor) => ({ key: sensor.name }))
+      : empty(
+          "No sensor has sent flows yet",
+          "Start one with ",
+          h("code", "flowsieve watch PATH --to URL"),
+        ),
+  );
+}
