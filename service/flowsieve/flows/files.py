@@ -7,11 +7,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, Literal, cast
 
 import polars as pl
 
 from flowsieve.errors import FlowsieveError, TooLarge, UnreadableFlows
+from flowsieve.flows import packets
 from flowsieve.flows.batch import Flows
 from flowsieve.flows.delimited import DelimitedReader
 from flowsieve.flows.objects import ObjectReader, objects_table, split_json, split_lines
@@ -21,6 +22,8 @@ from flowsieve.limits import MAX_LINE_CHARS
 
 _BLOCK_CHARS = 4 * 2**20
 _BLOCK_ROWS = 25_000
+GZIP = b"\x1f\x8b"
+_BINARY = (GZIP, b"PAR1", b"ARROW1", b"\xff\xff\xff\xff", b"PK\x03\x04", *packets.MAGIC)
 _ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[{\]]")
 _OBJECT_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{[ \t]*\"")
 _OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{\s*\"")
@@ -33,7 +36,7 @@ Piece = Table | tuple[bytes, bool]
 def read_flows(path: Path, schema: Schema, labels: bool = False) -> Iterator[Flows]:
     """A file's flows in order, in batches. Its format is told by its content."""
     objects = ObjectReader(schema, labels)
-    with _naming(path):
+    with naming(path):
         for piece in _pieces(path, schema):
             if isinstance(piece, Table):
                 flows = to_flows(piece, schema, labels)
@@ -46,13 +49,26 @@ def read_flows(path: Path, schema: Schema, labels: bool = False) -> Iterator[Flo
 
 def read_tables(path: Path) -> Iterator[Table]:
     """A file's cells under its own column names, for when there is no schema yet."""
-    with _naming(path):
+    with naming(path):
         for piece in _pieces(path, None):
             if isinstance(piece, Table):
                 yield piece
             else:
                 text, by_line = piece
                 yield objects_table(split_lines(text) if by_line else split_json(text))
+
+
+def read_pieces(path: Path) -> Iterator[Piece]:
+    """A file in pieces that a service can read, for passing it on."""
+    with naming(path):
+        yield from _pieces(path, None)
+
+
+def line_format(head: bytes) -> Literal["csv", "ndjson"] | None:
+    """The format of a file that starts like this, if it is one with a flow on each line."""
+    if _OBJECT_LINES.match(head):
+        return "ndjson"
+    return None if head.startswith(_BINARY) or _ARRAY.match(head) or _OBJECT.match(head) else "csv"
 
 
 def read_delimited(stream: BinaryIO, schema: Schema | None) -> Iterator[Table]:
@@ -66,7 +82,7 @@ def decode_text(stream: BinaryIO) -> io.TextIOWrapper:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except FlowsieveError as error:
@@ -81,7 +97,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 def _pieces(path: Path, schema: Schema | None) -> Iterator[Piece]:
     with path.open("rb") as file:
-        zipped = file.peek(2)[:2] == b"\x1f\x8b"
+        zipped = file.peek(2)[:2] == GZIP
         stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=file)) if zipped else file
         head = stream.peek(4096)
         if not head.strip(b"\xef\xbb\xbf \r\n"):
@@ -91,6 +107,9 @@ def _pieces(path: Path, schema: Schema | None) -> Iterator[Piece]:
             yield from _slices(scan(stream.read() if zipped else path, glob=False))
         elif head.startswith(b"\xff\xff\xff\xff"):
             yield from _slices(pl.read_ipc_stream(stream.read()).lazy())
+        elif head.startswith(packets.MAGIC):
+            with packets.metered(path, stream if zipped or not path.is_file() else None) as flows:
+                yield from read_delimited(flows, schema)
         elif head.startswith(b"PK\x03\x04"):
             raise UnreadableFlows("this is a zip file or a spreadsheet. Unpack it, or save as CSV.")
         elif _ARRAY.match(head):
