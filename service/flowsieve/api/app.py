@@ -11,7 +11,7 @@ import uvicorn
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
-from prometheus_client import disable_created_metrics
+from prometheus_client import CollectorRegistry, disable_created_metrics
 from starlette.types import ASGIApp
 
 from flowsieve import console
@@ -30,6 +30,16 @@ _SHUTDOWN_SECONDS = 20
 log = logging.getLogger(__name__)
 
 
+def registry_for(service: Service, settings: Settings) -> CollectorRegistry:
+    registry = service_registry(service)
+    # A service reports the stream too, so that lag is seen when every worker is dead.
+    if settings.redis is not None:
+        from flowsieve.stream.lag import LagCollector
+
+        registry.register(LagCollector(settings.redis.get_secret_value()))
+    return registry
+
+
 def create_app(service: Service, settings: Settings) -> ASGIApp:
     app = FastAPIOffline(
         title="Flowsieve",
@@ -39,7 +49,7 @@ def create_app(service: Service, settings: Settings) -> ASGIApp:
         swagger_ui_parameters={"validatorUrl": None},
     )
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    app.state.service, app.state.registry = service, service_registry(service)
+    app.state.service, app.state.registry = service, registry_for(service, settings)
     for routes in (verdicts, review, incidents, suppressions, flows, models, health, console):
         app.include_router(routes.router)
     describe = app.openapi
@@ -75,7 +85,7 @@ def serve(service: Service, settings: Settings, on_start: Callable[[], None] | N
     # uvicorn raises the signal again once it has stopped, which must not cut the flush short.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
-    with _listen(settings) as listener, service.running():
+    with listen(settings) as listener, service.running():
         detector = service.detector
         state = f"with model {detector.model.id}" if detector else "in learning mode, with no model"
         log.info("Listening on %s %s.", settings.url, state)
@@ -84,7 +94,7 @@ def serve(service: Service, settings: Settings, on_start: Callable[[], None] | N
         server.run([listener])
 
 
-def _listen(settings: Settings) -> socket.socket:
+def listen(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server(

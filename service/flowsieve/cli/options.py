@@ -30,6 +30,9 @@ FlowLogMb = Annotated[
     float | None, Option(help="The flow log's cap in MiB; 0 turns it off.", show_default="2048")
 ]
 FlowLogDays = Annotated[float | None, Option(help="How long flows are kept.", show_default="14")]
+AllowedHosts = Annotated[
+    str | None, Option(help="More Host names to answer on loopback, separated by commas.")
+]
 LogFormat = Annotated[str | None, Option(metavar="text|json", show_default="text")]
 
 

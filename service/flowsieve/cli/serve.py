@@ -1,7 +1,3 @@
-from typing import Annotated
-
-from typer import Option
-
 from flowsieve.cli import options
 
 
@@ -15,9 +11,7 @@ def serve(
     eve: options.Eve = None,
     flow_log_mb: options.FlowLogMb = None,
     flow_log_days: options.FlowLogDays = None,
-    allowed_hosts: Annotated[
-        str | None, Option(help="More Host names to answer on loopback, separated by commas.")
-    ] = None,
+    allowed_hosts: options.AllowedHosts = None,
     log_format: options.LogFormat = None,
 ) -> None:
     """Score flows over HTTP. With no model, gather them for training.

@@ -23,14 +23,22 @@ class DelimitedReader:
     def __init__(self, schema: Schema | None = None) -> None:
         self._schema = schema
         self._header: tuple[str, ...] = ()
+        self._header_line = ""
         self._separator = ","
+
+    def rows(self, text: str) -> Iterator[tuple[str, list[str]]]:
+        """The lines that hold flows, unparsed, in runs with the header line that each is under."""
+        if not self._header:
+            text = self._skip_header(text)
+        for lines in self._runs(text):
+            yield self._header_line, lines.to_list()
 
     def read(self, text: str) -> Iterator[Table]:
         if not self._header:
             text = self._skip_header(text)
         table = self._read_clean(text)
         if table is None:
-            yield from self._read_untidy(text)
+            yield from map(self._read_rows, self._runs(text))
         else:
             yield table
 
@@ -44,6 +52,7 @@ class DelimitedReader:
                 width = line.count(row[1]) + 1
                 if not self._header and len(NSL_KDD) - 2 <= width <= len(NSL_KDD):
                     self._header, self._separator, start = NSL_KDD[:width], row[1], index
+                    self._header_line = row[1].join(self._header)
                 break
             separator = max(_SEPARATORS, key=line.count)
             if line.count(separator) < most:
@@ -52,7 +61,7 @@ class DelimitedReader:
             names = {cell for cell in cells if cell.strip() and not _NUMBER.fullmatch(cell)}
             if len(names) > most and len(names) >= 0.8 * len(cells) - 1:
                 most, start = len(names), index + 1
-                self._header, self._separator = tuple(cells), separator
+                self._header, self._header_line, self._separator = tuple(cells), line, separator
             elif most > len(cells) / 2:
                 break
         if not self._header:
@@ -80,7 +89,8 @@ class DelimitedReader:
             return None
         return Table(self._header, cells)
 
-    def _read_untidy(self, text: str) -> Iterator[Table]:
+    def _runs(self, text: str) -> Iterator[pl.Series]:
+        """The lines between headers. While a run is out, `_header` is its header."""
         lines = pl.Series([text]).str.split("\n").explode()
         lines = lines.filter(lines.str.contains(r'[^\s,;|"]'))
         start = 0
@@ -88,12 +98,13 @@ class DelimitedReader:
         numberless = ~lines.str.contains(rf'(^|[{self._separator}])[\s"]*[-+]?\d')
         known = set(map(canonical, self._header))
         for index in numberless.arg_true():
-            cells = _split(lines[index].lstrip("\ufeff"), self._separator)
+            line = lines[index].lstrip("\ufeff")
+            cells = _split(line, self._separator)
             if len(known.intersection(map(canonical, cells))) > len(known) / 2:
                 if index > start:
-                    yield self._read_rows(lines[start:index])
-                self._header, start = tuple(cells), index + 1
-        yield self._read_rows(lines[start:])
+                    yield lines[start:index]
+                self._header, self._header_line, start = tuple(cells), line, index + 1
+        yield lines[start:]
 
     def _read_rows(self, lines: pl.Series) -> Table:
         width, separator = len(self._header), self._separator

@@ -23,6 +23,13 @@ _ACTIVITY, _SENSORS = "activity", "sensors"
 _SENSOR_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,62}", re.ASCII)
 
 
+def check_sensor_name(name: str) -> None:
+    if not _SENSOR_NAME.fullmatch(name):
+        raise UnreadableFlows(
+            "A sensor's name is up to 63 letters, digits, dots, dashes and underscores."
+        )
+
+
 class Step(msgspec.Struct):
     """What arrived in `STEP_SECONDS`."""
 
@@ -70,10 +77,7 @@ class Activity:
     def admit(self, name: str) -> str:
         """The name to count a sender under."""
         if name not in self._names:
-            if not _SENSOR_NAME.fullmatch(name):
-                raise UnreadableFlows(
-                    "A sensor's name is up to 63 letters, digits, dots, dashes and underscores."
-                )
+            check_sensor_name(name)
             if len(self._names) >= MAX_SENSORS:
                 return OTHER_SENSORS
             self._names.add(name)

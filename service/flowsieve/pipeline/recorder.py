@@ -31,14 +31,16 @@ class Recorder:
         self._added = self._written = 0
         #: Incidents that this process opened or raised to each severity.
         self.raised: Counter[str] = Counter(dict.fromkeys(SEVERITIES, 0))
+        #: A source that waits for each write bounds the queue itself, and turns this off.
+        self.may_drop = True
         self.dropped_flows = self.dropped_events = self.suppressed_flows = 0
         #: As last read from the store.
         self.counts = {state: dict.fromkeys(SEVERITIES, 0) for state in STATES}
         self.severe: list[Incident] = []
 
-    def add(self, reports: list[Report], may_drop: bool = True) -> None:
+    def add(self, reports: list[Report]) -> None:
         for report in reports:
-            if may_drop and self._added - self._written >= MAX_WAITING_SAMPLES:
+            if self.may_drop and self._added - self._written >= MAX_WAITING_SAMPLES:
                 self.dropped_flows += sum(one.incident.flows for one in report.sightings)
             else:
                 self._added += _weight(report)

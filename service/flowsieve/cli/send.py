@@ -1,0 +1,68 @@
+import math
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from flowsieve.cli import options
+from flowsieve.errors import FlowsieveError
+
+_PATIENCE_SECONDS = 30
+_BATCHES_A_SECOND = 5
+
+Destination = Annotated[
+    str,
+    Option(
+        "--to",
+        metavar="URL",
+        envvar="FLOWSIEVE_TO",
+        help="The service's address, or redis://… to append to the workers' stream.",
+    ),
+]
+Sensor = Annotated[
+    str | None,
+    Option(
+        envvar="FLOWSIEVE_SENSOR",
+        help="The name to count these flows under.",
+        show_default="this host's name",
+    ),
+]
+
+
+def send(
+    flows: options.FlowFiles,
+    to: Destination = options.DEFAULT_URL,
+    rate: Annotated[
+        float | None, Option(help="Flows a second.", show_default="as fast as they are taken")
+    ] = None,
+    sensor: Sensor = None,
+) -> None:
+    """Replay files of flows or packets to a service. - is standard input."""
+    options.use_one_core()
+    from flowsieve import logs
+    from flowsieve.stream.batches import BATCH_ROWS
+    from flowsieve.stream.destinations import FlowsRefused, destination
+    from flowsieve.stream.replay import is_pipe, send_file
+    from flowsieve.stream.sender import Sender, host_sensor
+    from flowsieve.stream.stop import Stop
+
+    rate = math.inf if rate is None else rate
+    if not rate > 0:
+        raise FlowsieveError("--rate must be above 0.")
+    # Checked first, because running it again with the name put right would repeat the others.
+    for path in flows:
+        if not path.is_file() and not is_pipe(path):
+            raise FlowsieveError(f"{path} is not a file.")
+    logs.configure()
+    name = host_sensor() if sensor is None else sensor
+    sender = Sender(destination(to), name, Stop.on_signals(), rate, _PATIENCE_SECONDS)
+    rows = math.ceil(min(rate / _BATCHES_A_SECOND, BATCH_ROWS))
+    try:
+        for path in flows:
+            send_file(path, sender, rows)
+    except FlowsRefused as refusal:
+        raise FlowsieveError(f"{path}: {refusal}") from refusal
+    finally:
+        print(sender.summary(), file=sys.stderr)
+    if sender.sent == sender.rejected:
+        raise FlowsieveError("Every row was rejected." if sender.sent else "There were no flows.")

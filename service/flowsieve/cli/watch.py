@@ -1,0 +1,70 @@
+import os
+import socket
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from flowsieve.cli import options
+from flowsieve.cli.send import Destination, Sensor
+from flowsieve.errors import FlowsieveError
+
+
+def watch(
+    path: Annotated[
+        str | None,
+        Argument(help="A meter's file or folder, a network interface, or - for standard input."),
+    ] = None,
+    to: Destination = options.DEFAULT_URL,
+    interface: Annotated[
+        str | None, Option(help="Capture packets here, even if a file has the same name.")
+    ] = None,
+    sensor: Sensor = None,
+    state: Annotated[
+        Path | None,
+        Option(
+            envvar="FLOWSIEVE_STATE",
+            help="The folder that remembers what has been sent.",
+            show_default="~/.local/state/flowsieve",
+        ),
+    ] = None,
+    log_format: options.LogFormat = None,
+) -> None:
+    """Send flows as they are written, and after a restart go on from where it stopped."""
+    options.use_one_core()
+    import logging
+
+    from flowsieve import logs
+    from flowsieve.settings import Settings
+    from flowsieve.stream.destinations import destination
+    from flowsieve.stream.progress import default_folder, progress_file
+    from flowsieve.stream.replay import is_pipe, send_packets, send_pipe
+    from flowsieve.stream.sender import Sender, Stopped, host_sensor
+    from flowsieve.stream.stop import Stop
+    from flowsieve.stream.watcher import Watcher
+
+    if bool(path) == bool(interface):
+        raise FlowsieveError("Give one thing to watch: a file, a folder, an interface, or -.")
+    source, interfaces = Path(path or ""), [name for _, name in socket.if_nameindex()]
+    if path in interfaces and not source.exists():
+        interface = path
+    if interface and interface not in interfaces:
+        raise FlowsieveError(f"No interface is called {interface}. Try {', '.join(interfaces)}.")
+    logs.configure(Settings.load(log_format=log_format).log_format)
+    log = logging.getLogger(__name__)
+    name = host_sensor() if sensor is None else sensor
+    sender = Sender(destination(to), name, Stop.on_signals())
+    url = sender.destination.url
+    log.info("Sending %s to %s as sensor %s.", interface or path, url, name)
+    if interface:
+        send_packets(interface, sender)
+    elif is_pipe(source):
+        send_pipe(source, sender)
+    else:
+        source = Path(os.path.normpath(source.absolute()))
+        with progress_file(state or default_folder(), source, url) as saved:
+            try:
+                Watcher(sender, saved).watch(source)
+            except Stopped:
+                log.info("A batch is still unsent. It is kept, and goes first next time.")
+    log.info("%s", sender.summary())
