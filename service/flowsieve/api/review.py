@@ -36,10 +36,7 @@ def review_queue(
             )
         bank, schema = detector.bank, detector.model.schema
         flows = _readable(logged_sample(service, MAX_FLOWS), schema)
-        ends = flows.endpoints()
-        pairs = ends.select("src_ip", "dst_ip", "dst_port").hash_rows()
-        pairs = pairs.set(ends["src_ip"].is_null() | ends["dst_ip"].is_null(), 0)
-        items = review(bank, flows.values, pairs.to_numpy(), ends["time"].to_numpy(), limit)
+        items = review(bank, flows, limit)
         typical = flows.values[[item.rows[0] for item in items]]
         explanations = explain(bank, typical, detector.threshold)
     views = [
