@@ -87,7 +87,7 @@ export function submitted(use) {
   };
 }
 
-/** Build an element once for each `source`. Thousands of rows are too many to compare each time. */
+/** Build an element once for each `source`. A thousand rows are too many to compare each time. */
 export function unchanging(source, build) {
   if (!built.has(source)) {
     built.set(source, build());

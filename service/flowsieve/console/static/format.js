@@ -16,6 +16,9 @@ export const number = (value) => (Math.abs(value) >= 100 ? whole : brief).format
 export const compact = (value) => short.format(value);
 export const score = (value) => (value == null ? NONE : value.toFixed(2));
 export const percent = (share) => `${brief.format(Number((100 * share).toPrecision(2)))}%`;
+// Shares of ordinary traffic are estimates, and smaller ones would claim too much precision.
+export const roughPercent = (share) =>
+  share > 0 && share < 1e-5 ? "under 0.001%" : percent(share);
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 export const protocol = (value) => PROTOCOLS[value] ?? value ?? NONE;

@@ -1,6 +1,6 @@
 import { get, send, url } from "../api.js";
 import { h } from "../dom.js";
-import { count, dateTime, number, percent } from "../format.js";
+import { count, dateTime, number, roughPercent } from "../format.js";
 import { incidentLink, link } from "../routes.js";
 import { ask } from "../widgets/dialog.js";
 import { badge, empty, heading, loaded, panel } from "../widgets/panel.js";
@@ -74,7 +74,7 @@ export default function bank({ act, refresh }) {
       ({ effect, flows }) => `${number(effect.effective)} of ${number(flows)}`,
       "numeric optional",
     ],
-    ["Ordinary traffic", ({ effect }) => percent(effect.ordinary_share), "numeric optional"],
+    ["Ordinary traffic", ({ effect }) => roughPercent(effect.ordinary_share), "numeric optional"],
     [
       "Author",
       (verdict) => h("span.clipped", { title: verdict.author }, verdict.author),

@@ -6,7 +6,7 @@ import { flowColumns, scoreCell } from "../widgets/flows.js";
 import { empty, field, heading, pending } from "../widgets/panel.js";
 import { table } from "../widgets/table.js";
 
-const LIMITS = [200, 1000, 5000];
+const LIMITS = [200, 1000];
 
 const limitOf = (query) => LIMITS.find((limit) => String(limit) === query.limit) ?? LIMITS[0];
 const inUtc = (time) => time && `${time}Z`;

@@ -1,7 +1,6 @@
 import { get, send } from "../api.js";
 import { h } from "../dom.js";
 import { capitalised, clock, count, dateTime, duration, epoch, number, score } from "../format.js";
-import { link } from "../routes.js";
 import { driversTable, scoreFacts } from "../widgets/explanation.js";
 import { flowColumns, hostLink, measurements, scoreCell } from "../widgets/flows.js";
 import { severityBadge } from "../widgets/incidents.js";
@@ -9,6 +8,7 @@ import { badge, bar, empty, figure, heading, loaded, panel } from "../widgets/pa
 import { askToSuppress } from "../widgets/suppressions.js";
 import { table } from "../widgets/table.js";
 import { givenVerdict, previewBoth, undoVerdict, verdictForm } from "../widgets/verdict.js";
+import { queueLink } from "./queue.js";
 
 const MOVES = {
   open: [
@@ -213,7 +213,7 @@ export default function incident({ id, act, draw, refresh }) {
   }
 
   const view = ({ content, status }) => [
-    h("a.back", { href: link("incidents") }, "← Incidents"),
+    h("a.back", { href: queueLink() }, "← Incidents"),
     loaded(content, (found) => details(found, status.time)),
   ];
   return { title: "Incident", seconds: 5, load, view };

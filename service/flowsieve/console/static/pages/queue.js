@@ -16,7 +16,13 @@ const filters = ({ state = "open", severity, q }) => ({
   q,
 });
 
+let lastQuery = {};
+
+/** The queue as it was last filtered, for coming back from an incident. */
+export const queueLink = () => link("incidents", lastQuery);
+
 async function load(query) {
+  lastQuery = query;
   const page = await get("incidents", { ...filters(query), offset: offsetOf(query), limit: PAGE });
   return { ...page, query };
 }

@@ -15,11 +15,12 @@ export function banners(status, content) {
     const title = status.error.status
       ? "The service refuses the console."
       : "The service is unreachable.";
-    return banner("danger", title, `${status.error.message} ${since(status)} Still trying.`);
+    const reason = status.error.status ? `${status.error.message} ` : "";
+    return banner("danger", title, `${reason}${since(status)} Still trying.`);
   }
-  const { store_problem, store_losses, flow_log, threshold, drift, sensors, time } = status.data;
+  const { store_problem, store_losses, flow_log, threshold, drift, sensors } = status.data;
   const details = h("a", { href: link("model") }, "Details");
-  const silent = sensors.filter((sensor) => isSilent(sensor, time));
+  const silent = sensors.filter((sensor) => isSilent(sensor, status.data));
   return [
     store_problem &&
       banner(
@@ -30,7 +31,12 @@ export function banners(status, content) {
       ),
     content.error &&
       content.data &&
-      banner("warning", "This page is out of date.", `${content.error.message} ${since(content)}`),
+      banner(
+        "warning",
+        "This page is out of date.",
+        store_problem ? "" : `${content.error.message} `,
+        since(content),
+      ),
     store_losses > 0 &&
       banner(
         "warning",

@@ -19,7 +19,7 @@ export function driversTable({ features }) {
   const measured = (name) => (driver) => quantity(driver[name], driver.unit);
   return table(
     [
-      ["Measurement", (driver) => h("span", { title: driver.feature }, driver.title), "wide"],
+      ["Measurement", (driver) => h("span", { title: driver.feature }, driver.title), "wrapping"],
       ["This flow", (driver) => h("strong", measured("value")(driver)), "numeric"],
       ["Typical", measured("typical"), "numeric"],
       ["Nearest normal", measured("nearest_normal"), "numeric optional"],

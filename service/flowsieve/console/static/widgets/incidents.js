@@ -22,7 +22,9 @@ export function incidentTable(incidents, { brief = false, now } = {}) {
       ["Severity", severityBadge],
       ["Incident", summary, "wide"],
       !brief && ["State", (incident) => capitalised(incident.state), "optional"],
-      ["Flagged", (incident) => number(incident.flows), "numeric"],
+      brief
+        ? ["Flows", (incident) => number(incident.flows + incident.related), "numeric"]
+        : ["Flagged", (incident) => number(incident.flows), "numeric"],
       !brief && ["Related", (incident) => number(incident.related), "numeric optional"],
       !brief && ["Top score", (incident) => score(incident.top_score), "numeric optional"],
       brief

@@ -64,5 +64,9 @@ export function learningPanel({ sensors, flow_log }) {
         ),
       ),
     ),
+    h(
+      "footer.muted",
+      "With tokens on, watch needs FLOWSIEVE_SENSOR_TOKEN set, and the others FLOWSIEVE_ANALYST_TOKEN.",
+    ),
   );
 }

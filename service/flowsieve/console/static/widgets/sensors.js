@@ -1,6 +1,6 @@
 import { send } from "../api.js";
 import { h } from "../dom.js";
-import { ago, dateTime, epoch, number } from "../format.js";
+import { NONE, ago, dateTime, epoch, number } from "../format.js";
 import { ask } from "./dialog.js";
 import { badge, empty, panel } from "./panel.js";
 import { table } from "./table.js";
@@ -8,9 +8,12 @@ import { table } from "./table.js";
 // As in the FlowsieveSensorSilent alert.
 const SILENT_SECONDS = 900;
 
-export const isSilent = (sensor, now) => now - epoch(sensor.last_seen) > SILENT_SECONDS;
+// Last-seen times stand still while the store is down, which is not the sensor's silence.
+export const isSilent = (sensor, { time, store_problem }) =>
+  !store_problem && time - epoch(sensor.last_seen) > SILENT_SECONDS;
 
-export function sensorsPanel({ sensors, time }, refresh) {
+export function sensorsPanel(status, refresh) {
+  const { sensors, time, store_problem } = status;
   const retire = ({ name }) =>
     ask(
       `Retire ${name}?`,
@@ -24,12 +27,12 @@ export function sensorsPanel({ sensors, time }, refresh) {
       (sensor) => [
         h("strong", sensor.name),
         " ",
-        isSilent(sensor, time) && badge("Silent", "warning"),
+        isSilent(sensor, status) && badge("Silent", "warning"),
         h("div.muted", sensor.meter_name),
       ],
       "wide",
     ],
-    ["Flows/s", (sensor) => number(sensor.flows_per_second), "numeric"],
+    ["Flows/s", (sensor) => (store_problem ? NONE : number(sensor.flows_per_second)), "numeric"],
     [
       "Last seen",
       ({ last_seen }) => h("span", { title: `${dateTime(last_seen)} UTC` }, ago(last_seen, time)),

@@ -2,7 +2,7 @@
 
 import { send } from "../api.js";
 import { h, submitted } from "../dom.js";
-import { dateTime, number, percent } from "../format.js";
+import { count, dateTime, number, roughPercent } from "../format.js";
 import { link } from "../routes.js";
 import { badge } from "./panel.js";
 
@@ -22,11 +22,12 @@ export async function previewBoth(subject) {
 function previewText(verdict, effect, flows) {
   if (!effect) return h("p.muted", "Working out the effect…");
   if (effect instanceof Error) return h("p.problem", `The effect is unknown. ${effect.message}`);
+  if (effect.effective === 0) return h("p.muted", h("span.caution", effect.note));
   const change = verdict === "attack" ? "flag" : "quiet";
   return h(
     "p.muted",
-    `Would ${change} ${number(effect.effective)} of these ${number(flows)}, and `,
-    h("strong", percent(effect.ordinary_share)),
+    `Would ${change} ${number(effect.effective)} of ${count(flows, "flow")}, and `,
+    h("strong", roughPercent(effect.ordinary_share)),
     " of ordinary traffic.",
     effect.effective < flows && h("span.caution", effect.note),
   );
@@ -68,7 +69,7 @@ export function givenVerdict(verdict, undo) {
     h("p", verdictBadge(verdict), " ", h("strong", verdict.name)),
     h(
       "p",
-      `${verdict.effect.note} It affects ${percent(verdict.effect.ordinary_share)} of ordinary traffic.`,
+      `${verdict.effect.note} It affects ${roughPercent(verdict.effect.ordinary_share)} of ordinary traffic.`,
     ),
     h("p.muted", "By ", h("bdi", verdict.author), `, ${dateTime(verdict.created_at)} UTC`),
     h(
