@@ -16,11 +16,11 @@ class Part(NamedTuple):
     written: float
 
 
-def encode(frame: pl.DataFrame) -> bytes:
+def encode(frame: pl.DataFrame) -> memoryview:
     buffer = io.BytesIO()
     # Compression would cost more CPU than the rest of logging put together.
     frame.write_parquet(buffer, compression="uncompressed", statistics=False)
-    return buffer.getvalue()
+    return buffer.getbuffer()
 
 
 class Folder:
@@ -48,7 +48,7 @@ class Folder:
             if part.written < before:
                 part.path.unlink(missing_ok=True)
 
-    def write(self, name: str, content: bytes) -> bool:
+    def write(self, name: str, content: memoryview) -> bool:
         """Add or replace a file, first deleting the oldest until it fits. False if it never can."""
         if len(content) > self.max_bytes:
             return False

@@ -36,6 +36,12 @@ def log_frame(
     ).hstack(features)
 
 
+def row_bytes(frame: pl.DataFrame) -> int:
+    """About what one flow takes in a file."""
+    some = frame.head(100)
+    return int(some.estimated_size() / some.height) + 32
+
+
 @lru_cache(maxsize=64)
 def _layout(columns: tuple[str, ...]) -> str:
     return hashlib.sha256(repr(columns).encode()).hexdigest()[:8]

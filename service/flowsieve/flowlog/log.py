@@ -10,14 +10,16 @@ from typing import Any
 import polars as pl
 
 from flowsieve.flowlog.folder import Folder, encode, read
-from flowsieve.flowlog.frames import layout_of
+from flowsieve.flowlog.frames import layout_of, row_bytes
 from flowsieve.flowlog.sample import TrainingSample
 
-_MAX_WAITING_FLOWS = 150_000
+_MAX_WAITING_FLOWS = 100_000
+# Flows are written once there are this many, or when they have waited this long.
+_WRITE_FLOWS, _WRITE_SECONDS = 10_000, 5
 _MAX_SAMPLE_BYTES = 80 * 2**20
 # A file that is smaller and younger than this is written again with the next flows added.
-_FILE_BYTES, _FILE_SECONDS = 2 * 2**20, 900
-_SAMPLE_SAVE_SECONDS = 15
+_FILE_BYTES, _FILE_SECONDS = 2**20, 900
+_MAX_FILE_BYTES = 16 * 2**20
 
 log = logging.getLogger(__name__)
 
@@ -32,18 +34,25 @@ class FlowLog:
         self._lock = threading.Lock()
         #: The newest file while it may still grow: its layout, name, start and flows.
         self._open: tuple[str, str, float, pl.DataFrame] | None = None
-        self._saved_at = 0.0
+        self._written_at = 0.0
         self.dropped = 0
         self.problem: str | None = None
 
+    @property
+    def _waiting_flows(self) -> int:
+        return sum(frame.height for frame in list(self._waiting))
+
     def append(self, frame: pl.DataFrame) -> None:
-        if sum(one.height for one in list(self._waiting)) >= _MAX_WAITING_FLOWS:
+        if self._waiting_flows >= _MAX_WAITING_FLOWS:
             self.dropped += frame.height
         else:
             self._waiting.append(frame)
 
     def write(self, now: float, everything: bool = False) -> None:
-        """Write what is waiting. The sample is saved less often, unless `everything` is asked."""
+        """Write what is due, or `everything` that is still only in memory."""
+        due = now - self._written_at >= _WRITE_SECONDS
+        if not (everything or due or self._waiting_flows >= _WRITE_FLOWS):
+            return
         with self._lock:
             layouts: dict[str, list[pl.DataFrame]] = {}
             for _ in range(len(self._waiting)):
@@ -55,14 +64,14 @@ class FlowLog:
                     flows = pl.concat(frames)
                     self._sample.add(flows, layout, now)
                     # A small cap still gets several files, so that it never empties at once.
-                    step = self._recent.max_bytes // 8 * flows.height // flows.estimated_size()
-                    for piece in flows.iter_slices(max(int(step), 1)):
+                    step = min(self._recent.max_bytes // 8, _MAX_FILE_BYTES) // row_bytes(flows)
+                    for piece in flows.iter_slices(max(step, 1)):
                         unwritten -= piece.height * self._write_recent(piece, layout, now)
-                if everything or now - self._saved_at >= _SAMPLE_SAVE_SECONDS:
-                    self._saved_at = now
+                if due:
+                    self._written_at = now
                     for folder in (self._recent, self._sample.folder):
                         folder.expire(now - self._max_seconds)
-                    self._sample.save(now)
+                self._sample.save(now, everything)
             except OSError as error:
                 if self.problem is None:
                     log.error("The flow log cannot be written: %s. Scoring goes on.", error)
@@ -75,11 +84,11 @@ class FlowLog:
         name, began = f"{int(now * 1000)}-{secrets.token_hex(4)}.parquet", now
         if self._open and self._open[0] == layout and now - self._open[2] < _FILE_SECONDS:
             _, name, began, earlier = self._open
-            flows = pl.concat([earlier, flows], rechunk=True)
+            flows = pl.concat([earlier, flows])
         content = encode(flows)
         written = self._recent.write(name, content)
         small = len(content) < min(_FILE_BYTES, self._recent.max_bytes // 8)
-        self._open = (layout, name, began, flows) if small else None
+        self._open = (layout, name, began, flows.rechunk()) if small else None
         return written
 
     def size(self) -> int:

@@ -13,7 +13,9 @@ import numpy as np
 import polars as pl
 
 from flowsieve.flowlog.folder import Folder, Part, encode, read
-from flowsieve.flowlog.frames import DRAW, FLAGGED, METER, SCORE, SENSOR
+from flowsieve.flowlog.frames import DRAW, FLAGGED, METER, SCORE, SENSOR, row_bytes
+
+_ROWS_SAVED_A_SECOND = 500
 
 
 @dataclass
@@ -22,7 +24,13 @@ class _Hour:
     frames: list[pl.DataFrame]
     #: Only draws below this are kept.
     cut: float = 1.0
-    changed: bool = False
+    #: Rows added since it was last saved.
+    unsaved: int = 0
+    saved_at: float = 0.0
+
+    @property
+    def rows(self) -> int:
+        return sum(frame.height for frame in self.frames)
 
 
 class TrainingSample:
@@ -41,23 +49,27 @@ class TrainingSample:
         draws = self._random.random(frame.height)
         rows = np.flatnonzero(draws < hour.cut)
         if len(rows):
-            hour.frames.append(frame[rows].with_columns(pl.Series(DRAW, draws[rows])))
-            hour.changed = True
-        while sum(one.estimated_size() for one in hour.frames) > self._hour_bytes:
-            self._halve(hour)
-        if len(hour.frames) > 64:
+            kept = frame if len(rows) == frame.height else frame[rows]
+            hour.frames.append(kept.hstack([pl.Series(DRAW, draws[rows])]))
+            hour.unsaved += len(rows)
+        if len(hour.frames) > 256:
             hour.frames = [pl.concat(hour.frames, rechunk=True)]
+        while hour.rows * row_bytes(frame) > self._hour_bytes:
+            self._halve(hour)
 
     def _halve(self, hour: _Hour) -> None:
         hour.cut /= 2
-        hour.frames = [pl.concat(hour.frames).filter(pl.col(DRAW) < hour.cut).rechunk()]
+        hour.frames = [pl.concat(one.filter(one[DRAW] < hour.cut) for one in hour.frames)]
 
-    def save(self, now: float) -> None:
+    def save(self, now: float, everything: bool) -> None:
         for key, hour in list(self._hours.items()):
             # Hours that are over, and layouts past a few, leave memory even if the disk is full.
-            if key[0] != int(now // 3600) or len(self._hours) > 4:
+            if leaving := key[0] != int(now // 3600) or len(self._hours) > 4:
                 del self._hours[key]
-            if hour.changed:
+            # The whole hour is written each time, so a fuller one is written less often.
+            due = now - hour.saved_at >= max(hour.rows / _ROWS_SAVED_A_SECOND, 5)
+            if hour.unsaved and (everything or leaving or due):
+                hour.saved_at = now
                 self._save(hour)
 
     def _save(self, hour: _Hour) -> None:
@@ -70,7 +82,7 @@ class TrainingSample:
             fullest = max(others, key=lambda part: part.size, default=None)
             frame = read(fullest) if fullest and fullest.size >= len(content) else None
             if fullest is None or frame is None:
-                if sum(one.height for one in hour.frames) < 100:
+                if hour.rows < 100:
                     break  # Halving gains nothing now, so the oldest hours go instead.
                 self._halve(hour)
                 content = encode(pl.concat(hour.frames))
@@ -80,7 +92,7 @@ class TrainingSample:
             if frame.height >= 100 and self.folder.write(fullest.path.name, halved):
                 os.utime(fullest.path, (fullest.written, fullest.written))
         self.folder.write(hour.name, content)
-        hour.changed = False
+        hour.unsaved = 0
 
     def extent(self) -> tuple[int, int]:
         extents = [_extent(part) for part in self.folder.files()]

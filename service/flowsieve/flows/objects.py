@@ -6,12 +6,13 @@ import struct
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice, starmap
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
+from msgspec.structs import astuple
 
 from flowsieve.errors import FlowsieveError, TooLarge, UnreadableFlows, WrongColumns
 from flowsieve.flows.batch import Cells, Flows
@@ -32,21 +33,24 @@ class _TypedDecoder:
     def __init__(self, keys: tuple[str, ...], schema: Schema) -> None:
         layout = schema.locate(keys)
         width = len(schema.numeric)
+        numeric = layout.features[:width]
+        # Numbers first, to be sliced off together, and in the sender's order, which decodes fastest.
+        fields = sorted(range(len(keys)), key=lambda position: position not in numeric)
         # A default would turn a missing value into a silent zero, so every key is required.
         types: list[Any] = [str | int | float | None] * len(keys)
         for order, position in enumerate(layout.features):
             types[position] = float if order < width else str
         flow: Any = msgspec.defstruct(
             "Flow",
-            [(f"c{index}", kind) for index, kind in enumerate(types)],
-            rename={f"c{index}": key for index, key in enumerate(keys)},
+            [(f"c{position}", types[position]) for position in fields],
+            rename={f"c{position}": key for position, key in enumerate(keys)},
             forbid_unknown_fields=True,
             gc=False,
         )
         self.decode = msgspec.json.Decoder(list[flow] | flow, strict=False).decode
-        self._numbers = attrgetter(*(f"c{position}" for position in layout.features[:width]))
+        self._numbers = itemgetter(slice(width))
         self._pack = struct.Struct(f"{width}d").pack
-        self._width = width
+        self._columns = np.array([fields.index(position) for position in numeric])
         self._categories = [
             (attrgetter(f"c{position}"), codes)
             for position, codes in zip(layout.features[width:], schema.codes.values(), strict=True)
@@ -54,16 +58,16 @@ class _TypedDecoder:
         self._identity = {name: attrgetter(f"c{at}") for name, at in layout.identity.items()}
 
     def flows(self, rows: list[Any]) -> Flows:
-        packed = b"".join(starmap(self._pack, map(self._numbers, rows)))
-        numbers = np.frombuffer(packed).reshape(len(rows), self._width)
+        packed = b"".join(starmap(self._pack, map(self._numbers, map(astuple, rows))))
+        numbers = np.frombuffer(packed).reshape(len(rows), len(self._columns))
+        with np.errstate(over="ignore"):
+            values = numbers.astype(np.float32).take(self._columns, axis=1)
         if self._categories:
             coded = [
                 [codes.get(get(row).strip().lower(), UNKNOWN_CATEGORY) for row in rows]
                 for get, codes in self._categories
             ]
-            numbers = np.column_stack([numbers, *coded])
-        with np.errstate(over="ignore"):
-            values = numbers.astype(np.float32)
+            values = np.hstack([values, np.array(coded, np.float32).T])
         identity: dict[str, Cells] = {
             name: list(map(get, rows)) for name, get in self._identity.items()
         }

@@ -60,7 +60,7 @@ class Digester:
         rate = 0.0
         if decision is not None:
             rate = decision.detector.model.calibration.false_alert_rate
-            sources = facts["src_ip"].hash().set(facts["src_ip"].is_null(), 0)
+            sources = facts["src_ip"].hash() * facts["src_ip"].is_not_null()
             decision.detector.observe(flows.values, scores, sources.to_numpy())
 
         evidence = self.evidence.observe(facts, volumes(schema, flows.values), rate, now)

@@ -179,7 +179,7 @@ class Service:
             "follow": (0.2, self.follow),
             "record": (0.25, lambda: self.recorder.write(self.clock())),
             "publish": (1.0, self.publish),
-            "log": (1.0, self.write_log),
+            "log": (0.1, self.write_log),
             "baselines": (300.0, self._save_baselines),
         }
         for name, (seconds, job) in jobs.items():
