@@ -18,8 +18,8 @@ class Part(NamedTuple):
 
 def encode(frame: pl.DataFrame) -> memoryview:
     buffer = io.BytesIO()
-    # Compression would cost more CPU than the rest of logging put together.
-    frame.write_parquet(buffer, compression="uncompressed", statistics=False)
+    # LZ4 saves about as much CPU in writing as it costs, and fits three times the flows.
+    frame.write_parquet(buffer, compression="lz4", statistics=False)
     return buffer.getbuffer()
 
 

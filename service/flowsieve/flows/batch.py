@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -49,26 +49,31 @@ class Flows:
 
     def text(self, name: str) -> pl.Series:
         """One identifying column as text, null where it is absent."""
+        return self._column(name).cast(pl.String)
+
+    def _column(self, name: str) -> pl.Series:
         if name not in self.identity:
             return pl.repeat(None, len(self), dtype=pl.String, eager=True).alias(name)
-        return _as_text(self.identity[name]).alias(name)
+        return _as_series(self.identity[name]).alias(name)
 
     def endpoints(self) -> pl.DataFrame:
         """src_ip, dst_ip, src_port, dst_port, protocol and time; null where unreadable."""
+        given = pl.DataFrame([self._column(name) for name in IDENTITY[1:-1]])
 
         def address(name: str) -> pl.Expr:
-            return pl.col(name).str.strip_chars().str.slice(0, 64).replace("", None)
+            text = pl.col(name).cast(pl.String).str.strip_chars().str.slice(0, 64)
+            return pl.when(text != "").then(text)
 
-        def number(text: pl.Expr) -> pl.Expr:
-            parsed = text.str.strip_chars().cast(pl.Float32, strict=False)
-            return parsed.cast(pl.UInt16, strict=False).cast(pl.Int32)
+        def number(name: str) -> pl.Expr:
+            cells = pl.col(name)
+            if given[name].dtype == pl.String:
+                cells = cells.str.strip_chars().str.to_lowercase().replace(_PROTOCOLS)
+                cells = cells.cast(pl.Float32, strict=False)
+            return cells.cast(pl.UInt16, strict=False).cast(pl.Int32)
 
-        return pl.DataFrame([self.text(name) for name in IDENTITY[1:-1]]).select(
-            address("src_ip"),
-            address("dst_ip"),
-            number(pl.col("src_port")),
-            number(pl.col("dst_port")),
-            number(pl.col("protocol").str.to_lowercase().replace(_PROTOCOLS)),
+        return given.select(
+            *map(address, ("src_ip", "dst_ip")),
+            *map(number, ("src_port", "dst_port", "protocol")),
             time=epoch_seconds(self.text("timestamp")),
         )
 
@@ -94,17 +99,19 @@ class Flows:
         return Flows(values, errors, dict(identity), labels)
 
 
-def _as_text(cells: Cells) -> pl.Series:
+def _as_series(cells: Cells) -> pl.Series:
     if isinstance(cells, pl.Series):
-        return cells.cast(pl.String)
-    return pl.Series(cells, dtype=pl.String, strict=False)
+        return cells
+    try:
+        return pl.Series(cells)
+    except (TypeError, OverflowError):  # JSON lets a column mix numbers and text.
+        return pl.Series([None if cell is None else str(cell) for cell in cells])
 
 
 def _join(parts: Sequence[Cells]) -> pl.Series:
     pieces: list[pl.Series] = []
     for is_series, run in groupby(parts, lambda cells: isinstance(cells, pl.Series)):
-        if is_series:
-            pieces.extend(map(_as_text, run))
-        else:
-            pieces.append(_as_text([cell for cells in run for cell in cells]))
+        pieces += map(_as_series, run) if is_series else [_as_series(list(chain(*run)))]
+    if len({piece.dtype for piece in pieces}) > 1 or pieces[0].dtype == pl.Null:
+        pieces = [piece.cast(pl.String) for piece in pieces]
     return pl.concat(pieces, rechunk=True)

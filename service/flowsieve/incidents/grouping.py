@@ -45,6 +45,10 @@ def merged_key(incident_id: str) -> str:
     return f"merged {incident_id}"
 
 
+def _opened_key(slot: int) -> str:
+    return f"opened {slot}"
+
+
 def _key(slot: int, scope: Scope, part: Incident) -> str:
     who = {
         "service": [part.sources.only, part.ports.only],
@@ -80,8 +84,8 @@ class Grouping:
             for scope in (one.incident.scope, *_wider(one.incident))
             for key in _nearby(one.slot, scope, one.incident)
         }
-        self._draft.prefetch(LINKS, keys)
-        linked = {self._link(key).incident for key in keys}
+        self._draft.prefetch(LINKS, keys | {_opened_key(one.slot) for one in sightings})
+        linked = {one for link in map(self._link, keys) for one in (link.incident, *link.members)}
         for shelf in (INCIDENTS, SAMPLES):
             self._draft.prefetch(shelf, filter(None, linked))
         for sighting in sightings:
@@ -123,7 +127,7 @@ class Grouping:
             self._put(key, Link(members=[*self._link(key).members[-SPREAD:], part.id]))
 
     def _has_room(self, slot: int, part: Incident) -> bool:
-        key = f"opened {slot}"
+        key = _opened_key(slot)
         opened = self._link(key).opened
         small = part.size < SUSTAINED and part.severity != "high"
         if opened >= (MAX_NEW_IN_SLOT if small else 2 * MAX_NEW_IN_SLOT):

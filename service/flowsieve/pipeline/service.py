@@ -175,7 +175,7 @@ class Service:
         self._attempt("follow", self.follow)
         # Separate threads, so that a frozen store or disk holds up nothing that does not need it.
         jobs: dict[str, tuple[float, Callable[[], None]]] = {
-            "digest": (0.5, self.digest),
+            "digest": (1.0, self.digest),
             "follow": (0.2, self.follow),
             "record": (0.25, lambda: self.recorder.write(self.clock())),
             "publish": (1.0, self.publish),

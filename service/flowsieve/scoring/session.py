@@ -16,7 +16,7 @@ Device = Literal["auto", "cpu", "cuda"]
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # Small enough that a chunk's intermediate results stay in the processor's cache.
-_CPU_CHUNK = 256
+_CPU_CHUNK = 512
 _CUDA_CHUNK = 16_384
 
 log = logging.getLogger(__name__)
