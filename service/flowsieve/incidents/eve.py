@@ -1,5 +1,6 @@
 """Incidents as Suricata EVE JSON, which most SIEMs already read."""
 
+import ipaddress
 import socket
 import sys
 import zlib
@@ -23,12 +24,20 @@ def _time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f%z")
 
 
+def _address(text: str | None) -> str | None:
+    """A SIEM that indexes these as addresses would refuse the whole event over other text."""
+    try:
+        return str(ipaddress.ip_address((text or "").partition("%")[0]))
+    except ValueError:
+        return None
+
+
 def community_id(ends: dict[str, Any]) -> str | None:
     # For ICMP it needs the type and code, which most meters do not report.
-    if ends["protocol"] not in (6, 17, 132):
+    parts = [ends[name] for name in ("protocol", "src_ip", "dst_ip", "src_port", "dst_port")]
+    if ends["protocol"] not in (6, 17, 132) or None in parts:
         return None
     try:
-        parts = (ends[name] for name in ("protocol", "src_ip", "dst_ip", "src_port", "dst_port"))
         return str(communityid.CommunityID().calc(communityid.FlowTuple(*parts)))
     except (communityid.error.Error, ValueError):
         return None
@@ -37,6 +46,9 @@ def community_id(ends: dict[str, Any]) -> str | None:
 def eve_event(change: Change, host: str) -> dict[str, Any]:
     """An alert on the incident's top-scoring flow."""
     incident, ends = change.incident, change.sample[0].endpoints
+    ends = ends | {name: _address(ends[name]) for name in ("src_ip", "dst_ip")}
+    # Meters write protocol 0 for whatever they did not decode.
+    protocol = ends["protocol"] or None
     sid = _UNNAMED_SID
     if incident.name is not None:
         sid = _NAMED_SIDS + zlib.crc32(incident.name.encode()) % _NAMED_RANGE
@@ -56,7 +68,7 @@ def eve_event(change: Change, host: str) -> dict[str, Any]:
         "src_port": ends["src_port"],
         "dest_ip": ends["dst_ip"],
         "dest_port": ends["dst_port"],
-        "proto": ends["protocol"] and _PROTOCOLS.get(ends["protocol"], str(ends["protocol"])),
+        "proto": protocol and _PROTOCOLS.get(protocol, str(protocol)),
         "community_id": community_id(ends),
         "alert": {
             "action": "allowed",
@@ -70,14 +82,13 @@ def eve_event(change: Change, host: str) -> dict[str, Any]:
         },
         "flow": {"start": _time(incident.first_seen), "end": _time(incident.last_seen)},
     }
-    if not event["proto"]:
-        del event["proto"]
     return {key: value for key, value in event.items() if value is not None}
 
 
 class EveWriter:
     def __init__(self, path: Path) -> None:
         self._path, self._host = path, socket.gethostname()
+        self._torn = False
         self._append(b"")
 
     def write(self, changes: Sequence[Change]) -> None:
@@ -91,4 +102,7 @@ class EveWriter:
             return
         # Opened anew each time, so that rotation needs no signal.
         with self._path.open("ab") as file:
-            file.write(lines)
+            # A full disk may have left half a line, which must not spoil the next event.
+            torn, self._torn = self._torn, True
+            file.write(b"\n" + lines if torn else lines)
+        self._torn = False
