@@ -1,0 +1,4 @@
+# For a cluster that runs the Prometheus Operator.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources: [scraping.yml, rules.yml]
