@@ -96,6 +96,7 @@ def test_a_merged_incident_is_still_found_by_its_old_id(book):
     early = record(book, flows(3, src=host))
     (whole,) = record(book, flows(20, src=lambda n: host(n + 3)))
     assert {book.get(one.id).id for one in early} == {whole.id}
+    assert {one.id for one in early} <= {whole.id, *whole.merged}
     assert whole.flows == 23
 
 

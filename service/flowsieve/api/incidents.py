@@ -90,7 +90,8 @@ def get_incident(service: TheService, incident_id: str) -> Response:
         {"score": one.score, "threshold": one.threshold, "flow": flow, "explanation": explanation}
         for (one, flow), explanation in zip(sample, explanations, strict=True)
     ]
-    given = [verdict for verdict in service.verdicts.entries if verdict.incident == incident.id]
+    ids = (incident.id, *incident.merged)
+    given = [verdict for verdict in service.verdicts.entries if verdict.incident in ids]
     verdicts = [verdict_view(service, verdict) for verdict in given]
     return reply(incident_view(incident) | {"sample": flows, "verdicts": verdicts})
 

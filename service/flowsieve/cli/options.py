@@ -40,3 +40,5 @@ def use_one_core() -> None:
     """Call before importing NumPy or polars, whose idle threads spin. Scale with processes."""
     for name in ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(name, "1")
+    # Otherwise polars' allocator keeps a pool of freed memory for each thread.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")

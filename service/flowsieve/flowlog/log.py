@@ -16,7 +16,7 @@ from flowsieve.flowlog.sample import TrainingSample
 _MAX_WAITING_FLOWS = 100_000
 # Flows are written once there are this many, or when they have waited this long.
 _WRITE_FLOWS, _WRITE_SECONDS = 10_000, 5
-_MAX_SAMPLE_BYTES = 80 * 2**20
+_MAX_SAMPLE_BYTES = 64 * 2**20
 # A file that is smaller and younger than this is written again with the next flows added.
 _FILE_BYTES, _FILE_SECONDS = 2**20, 900
 _MAX_FILE_BYTES = 16 * 2**20

@@ -10,6 +10,11 @@ _FORMATS = (
     "%d/%m/%Y %H:%M",
     "%Y-%m-%dT%H:%M:%S%.f",
     "%+",
+    # As a spreadsheet saves them again.
+    "%Y-%m-%d %H:%M",
+    "%Y/%m/%d %H:%M:%S%.f",
+    "%d.%m.%Y %H:%M:%S%.f",
+    "%d.%m.%Y %H:%M",
 )
 # Java writes the half of the day in the sensor's language.
 _HALVES = {

@@ -153,6 +153,8 @@ class Grouping:
         for change in changes:
             if change is not keeper:
                 self._absorb(keeper, change.incident, change.sample)
+                merged = (*keeper.incident.merged, change.incident.id)
+                keeper.incident.merged = merged[-4 * SPREAD :]
                 self._changes.pop(change.incident.id, None)
                 self._draft.delete(INCIDENTS, change.incident.id)
                 self._draft.delete(SAMPLES, change.incident.id)

@@ -20,8 +20,6 @@ SAMPLE_FLOWS = 12
 TOP_PARTIES = 10
 #: An incident with this many flows is sustained.
 SUSTAINED = 10
-#: The bank's allowance lets a few ordinary flows match loosely, so one of those must not page.
-MATCHES_TO_PAGE = 5
 
 _SIZE_STEP, _SEVERITY_STEP, _STATE_STEP = 1e10, 1e12, 1e13
 
@@ -85,6 +83,8 @@ class Incident(msgspec.Struct):
     findings: dict[str, Finding]
     state: State = "open"
     updated_at: float = 0.0
+    #: The ids of the latest incidents that became part of this one.
+    merged: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:
@@ -92,8 +92,8 @@ class Incident(msgspec.Struct):
 
     @property
     def severity(self) -> Severity:
-        matched = self.name is not None and (self.close_match or self.flows >= MATCHES_TO_PAGE)
-        if self.findings or matched:
+        # The bank lets a few ordinary flows match loosely, so loose matches page as a finding.
+        if self.findings or (self.name is not None and self.close_match):
             return "high"
         return "medium" if self.flows >= SUSTAINED or self.name is not None else "low"
 
