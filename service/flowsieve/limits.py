@@ -3,10 +3,10 @@
 from flowsieve.errors import TooLarge
 
 MAX_BODY_BYTES = 64 * 2**20
-MAX_ROWS = 100_000
+MAX_ROWS = 50_000
 MAX_COLUMNS = 1_000
 #: Rows times columns.
-MAX_CELLS = 10_000_000
+MAX_CELLS = 5_000_000
 MAX_LINE_CHARS = 2**20
 MAX_EXPLAINED_ROWS = 2_000
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from flowsieve.api.bodies import BUDGET_BYTES
 from flowsieve.limits import MAX_BODY_BYTES, MAX_COLUMNS, MAX_EXPLAINED_ROWS, MAX_ROWS
 from tests.api.calls import score
+from tests.flows.variants import VARIANTS
 from tests.support import eventually
 
 CSV, ARROW = "text/csv", "application/vnd.apache.arrow.stream"
@@ -40,10 +41,21 @@ def begin_request(server, length, sent):
         (lambda: b"{}\n" * (MAX_ROWS + 2), {"Content-Type": "application/x-ndjson"}),
         (lambda: ",".join(f"c{n}" for n in range(MAX_COLUMNS + 1)), {"Content-Type": CSV}),
         (lambda: b"a,b\n" + b"1" * 6_000_000, {"Content-Type": CSV}),
+        (lambda: VARIANTS["clean"][0] + b"x\n" * 2_000_000, {"Content-Type": CSV}),
         (lambda: packed_arrow(MAX_ROWS + 1, 1), {"Content-Type": ARROW}),
         (lambda: packed_arrow(MAX_ROWS, 101), {"Content-Type": ARROW}),
     ],
-    ids=["gzip", "rows", "values", "lines", "columns", "line", "arrow rows", "arrow cells"],
+    ids=[
+        "gzip",
+        "rows",
+        "values",
+        "lines",
+        "columns",
+        "line",
+        "tiny lines",
+        "arrow rows",
+        "arrow cells",
+    ],
 )
 def test_input_past_a_limit_gets_413(shared_server, make, headers):
     response = shared_server.http.post("/score", content=make(), headers=headers)

@@ -138,3 +138,18 @@ def test_metrics_count_what_was_scored(shared_server, demo_flows):
     answer = score(shared_server, demo_flows.head(300))
     after = [shared_server.metric(name) for name in names]
     assert np.subtract(after, before).tolist() == [300, sum(answer["is_anomaly"])]
+
+
+@pytest.mark.parametrize("kind", ["json", "ndjson"])
+def test_a_body_that_is_read_in_blocks_keeps_its_rows_in_place(shared_server, demo_flows, kind):
+    flows = [json.dumps(flow) for flow in demo_flows.to_dicts()] * 2
+    flows[6_000] = "{}"
+    body = "\n".join(flows) if kind == "ndjson" else f"[{','.join(flows)}]"
+    assert len(body) > 12 * 2**20
+    answer, expected = post(shared_server, body, kind).json(), score(shared_server, demo_flows)
+    expected = expected["scores"] * 2
+    expected[6_000] = None
+    assert [one["row"] for one in answer["rejected"]] == [6_000]
+    np.testing.assert_allclose(
+        np.array(answer["scores"], float), np.array(expected, float), atol=1e-4
+    )

@@ -34,7 +34,8 @@ def test_what_one_connection_writes_another_reads(connect):
     fill(connect(), 1_200)
     assert connect().read("s", ["k3", "absent", "k0"]) == [b"3", None, b"0"]
     assert None not in connect().read("s", [f"k{n}" for n in range(1_200)])
-    assert connect().read("other", ["k3"]) == [None]
+    assert sorted(connect().keys("s")) == sorted(f"k{n}" for n in range(1_200))
+    assert (connect().read("other", ["k3"]), connect().keys("other")) == ([None], [])
 
 
 def test_pages_follow_rank_and_exclude_the_upper_bound(connect):

@@ -1,6 +1,7 @@
 """Receive request bodies within limits on size, time and total memory."""
 
 import asyncio
+import io
 import zlib
 from collections.abc import Iterator, Mapping
 
@@ -52,8 +53,8 @@ class Reception:
         if (declared := int(headers.get(b"content-length", 0))) > self._limit:
             self._grow(declared)
         unzip = _Unzipper() if encoding == b"gzip" else None
-        chunks: list[bytes] = []
-        size, more = 0, True
+        # Unlike joining chunks, this never holds a large body twice.
+        body, more = io.BytesIO(), True
         try:
             async with asyncio.timeout(BODY_SECONDS):
                 while more:
@@ -62,14 +63,13 @@ class Reception:
                         raise UnreadableFlows("The sender went away before the body was complete.")
                     chunk, more = message.get("body", b""), message.get("more_body", False)
                     for piece in unzip.feed(chunk) if unzip else (chunk,):
-                        size += len(piece)
-                        self._grow(size)
-                        chunks.append(piece)
+                        self._grow(body.tell() + len(piece))
+                        body.write(piece)
         except TimeoutError:
             raise Refusal(408, f"The body did not arrive within {BODY_SECONDS} seconds.") from None
         if unzip and not unzip.is_complete:
             raise UnreadableFlows("The gzip body is cut short.")
-        return b"".join(chunks)
+        return body.getvalue()
 
 
 class _Unzipper:

@@ -11,6 +11,7 @@ from pydantic import AwareDatetime
 from flowsieve.api.replies import TheService, reply
 from flowsieve.errors import Conflict
 from flowsieve.flowlog.log import FlowLog
+from flowsieve.flowlog.sample import MAX_FLOWS
 from flowsieve.pipeline.service import Service
 
 router = APIRouter(prefix="/flows", tags=["flow log"])
@@ -25,7 +26,7 @@ def current_log(service: Service) -> FlowLog:
     return service.flow_log
 
 
-def logged_sample(service: Service, limit: int | None = None) -> pl.DataFrame:
+def logged_sample(service: Service, limit: int = MAX_FLOWS) -> pl.DataFrame:
     flows = current_log(service).sample(limit)
     if flows.is_empty():
         raise Conflict("No flows have been gathered yet. Send some: flowsieve watch PATH --to URL")
@@ -50,5 +51,5 @@ def search_flows(
 def download_sample(service: TheService) -> Response:
     """The sample that is kept for training, as Parquet."""
     buffer = io.BytesIO()
-    logged_sample(service).write_parquet(buffer)
+    logged_sample(service).write_parquet(buffer, row_group_size=20_000)
     return Response(buffer.getvalue(), media_type="application/vnd.apache.parquet")

@@ -11,12 +11,12 @@ import polars as pl
 
 from flowsieve.flowlog.folder import Folder, encode, read
 from flowsieve.flowlog.frames import layout_of, row_bytes
-from flowsieve.flowlog.sample import TrainingSample
+from flowsieve.flowlog.sample import MAX_FLOWS, TrainingSample
 
 _MAX_WAITING_FLOWS = 100_000
 # Flows are written once there are this many, or when they have waited this long.
 _WRITE_FLOWS, _WRITE_SECONDS = 10_000, 5
-_MAX_SAMPLE_BYTES = 64 * 2**20
+_MAX_SAMPLE_BYTES = 24 * 2**20
 # A file that is smaller and younger than this is written again with the next flows added.
 _FILE_BYTES, _FILE_SECONDS = 2**20, 900
 _MAX_FILE_BYTES = 16 * 2**20
@@ -94,7 +94,7 @@ class FlowLog:
     def size(self) -> int:
         return sum(part.size for one in (self._recent, self._sample.folder) for part in one.parts())
 
-    def sample(self, limit: int | None = None) -> pl.DataFrame:
+    def sample(self, limit: int = MAX_FLOWS) -> pl.DataFrame:
         with self._lock:
             return self._sample.flows(limit)
 

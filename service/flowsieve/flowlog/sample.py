@@ -15,6 +15,8 @@ import polars as pl
 from flowsieve.flowlog.folder import Folder, Part, encode, read
 from flowsieve.flowlog.frames import DRAW, FLAGGED, METER, SCORE, SENSOR, row_bytes
 
+#: The most that is handed out for training, which bounds the memory that takes.
+MAX_FLOWS = 150_000
 _ROWS_SAVED_A_SECOND = 500
 
 
@@ -38,8 +40,8 @@ class TrainingSample:
         self.folder = folder
         self._random = np.random.default_rng()
         self._hours: dict[tuple[int, str], _Hour] = {}
-        # Replacing a file needs room for both copies.
-        self._hour_bytes = folder.max_bytes // 3
+        # Before compression, which leaves room for both copies while a file is replaced.
+        self._hour_bytes = folder.max_bytes * 3 // 4
 
     def add(self, frame: pl.DataFrame, layout: str, now: float) -> None:
         key = (int(now // 3600), layout)
@@ -98,10 +100,10 @@ class TrainingSample:
         extents = [_extent(part) for part in self.folder.files()]
         return sum(flows for flows, _ in extents), len(set().union(*(one for _, one in extents)))
 
-    def flows(self, limit: int | None = None) -> pl.DataFrame:
-        """The sample in time order: one meter's flows, the one that sent most in its last hour.
+    def flows(self, limit: int = MAX_FLOWS) -> pl.DataFrame:
+        """One meter's flows, hour by hour: the meter that sent most in the sample's last hour.
 
-        With a `limit`, every hour is thinned alike as it is read, so the whole is never in memory.
+        Past `limit`, every hour is thinned alike as it is read, so the whole is never in memory.
         """
         parts = self.folder.files()
         if not parts:
@@ -110,16 +112,14 @@ class TrainingSample:
         layout = max(recent, key=lambda part: part.size).path.name.split("-")[0]
         alike = [part for part in parts if part.path.name.startswith(layout)]
         total = sum(_extent(part)[0] for part in alike)
-        share = 1.0 if limit is None else limit / max(total, limit)
+        share = limit / max(total, limit)
         frames = [_thinned(frame, share) for frame in map(read, alike) if frame is not None]
         if not frames:
             return pl.DataFrame()
-        flows = pl.concat(frames)
-        known = pl.concat(frames[-len(recent) :])[METER]
+        known = pl.concat(frame[METER] for frame in frames[-len(recent) :])
         known = known.filter(known != "unknown")
-        if len(known):
-            flows = flows.filter(pl.col(METER).is_in([known.mode().sort()[0], "unknown"]))
-        return flows.sort("timestamp", DRAW).drop(DRAW, SCORE, FLAGGED, SENSOR, METER)
+        meters = pl.col(METER).is_in([*known.mode().sort()[:1], "unknown"])
+        return pl.concat(frames).filter(meters).drop(DRAW, SCORE, FLAGGED, SENSOR, METER)
 
 
 def _thinned(frame: pl.DataFrame, share: float) -> pl.DataFrame:

@@ -48,7 +48,7 @@ def _check_size(body: bytes, at: int) -> None:
             packed = batch.has(3) and stored
             size += max(_read(body, "<q", data + offset), stored) if packed else stored
         check_rows(rows)
-        if size > 2 * MAX_BODY_BYTES or cells > MAX_CELLS:
+        if size > MAX_BODY_BYTES or cells > MAX_CELLS:
             raise TooLarge("The Arrow table is too large once unpacked. Send smaller batches.")
 
 

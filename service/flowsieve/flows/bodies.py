@@ -1,13 +1,14 @@
 """Read one request body or stream entry."""
 
 import io
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
 
 from flowsieve.errors import UnreadableFlows, WrongColumns, WrongMeter
 from flowsieve.flows.arrow import read_arrow
 from flowsieve.flows.batch import Flows
-from flowsieve.flows.files import read_delimited
+from flowsieve.flows.files import json_blocks, read_delimited
 from flowsieve.flows.inference import MAX_CATEGORIES, infer_schema
 from flowsieve.flows.objects import ObjectReader, objects_table, split_json, split_lines
 from flowsieve.flows.schema import UNKNOWN_CATEGORY, Schema
@@ -30,6 +31,8 @@ FORMATS: dict[str, Format] = {
     "text/tab-separated-values": "csv",
 }
 _ROWS_TO_INFER_FROM = 2_000
+# Decoded JSON takes more memory than its text, so a longer body is read in blocks.
+_WHOLE_BYTES = 8 * 2**20
 
 
 class BodyReader:
@@ -40,13 +43,15 @@ class BodyReader:
         self._objects = ObjectReader(schema)
 
     def read(self, body: bytes, kind: Format) -> Flows:
-        if kind == "json":
-            flows = self._objects.read_json(body)
-        elif kind == "ndjson":
-            flows = self._objects.read_lines(body)
+        if kind in ("json", "ndjson"):
+            read = self._objects.read_json if kind == "json" else self._objects.read_lines
+            flows = (
+                read(body) if len(body) <= _WHOLE_BYTES else _joined(map(read, _blocks(body, kind)))
+            )
         else:
-            tables = _tables(body, kind, self.schema)
-            flows = Flows.concat([to_flows(table, self.schema) for table in tables])
+            flows = _joined(
+                to_flows(table, self.schema) for table in _tables(body, kind, self.schema)
+            )
         self.schema.check_meter(flows.values)
         return flows
 
@@ -64,10 +69,11 @@ class OpenReader:
                 if not _meets_new_category(reader.schema, flows):
                     return reader.schema, flows
         if kind in ("json", "ndjson"):
-            rows = split_json(body) if kind == "json" else split_lines(body)
+            start = body if len(body) <= _WHOLE_BYTES else next(_blocks(body, kind))
+            rows = split_json(start) if kind == "json" else split_lines(start)
             table = objects_table(rows[:_ROWS_TO_INFER_FROM])
         else:
-            table = _tables(body, kind, None)[0]
+            table = next(_tables(body, kind, None))
         reader = BodyReader(infer_schema([table])[0])
         flows = reader.read(body, kind)
         # A schema that could not name the meter would go on accepting every meter as unknown.
@@ -82,15 +88,26 @@ def _meets_new_category(schema: Schema, flows: Flows) -> bool:
     return any(new and size < MAX_CATEGORIES for new, size in zip(unknown, sizes, strict=True))
 
 
-def _tables(body: bytes, kind: Format, schema: Schema | None) -> list[Table]:
+def _blocks(body: bytes, kind: Format) -> Iterator[bytes]:
+    return json_blocks(io.BytesIO(body), by_line=kind == "ndjson")
+
+
+def _tables(body: bytes, kind: Format, schema: Schema | None) -> Iterator[Table]:
     if kind == "arrow":
-        return [read_arrow(body)]
-    tables: list[Table] = []
-    rows = 0
+        yield read_arrow(body)
+        return
+    rows = None
     for table in read_delimited(io.BytesIO(body), schema):
-        rows += table.cells.height
+        rows = (rows or 0) + table.cells.height
         check_rows(rows, len(table.header))
-        tables.append(table)
-    if not tables:
+        yield table
+    if rows is None:
         raise UnreadableFlows("The body is empty. Send a header line and then the flows.")
-    return tables
+
+
+def _joined(parts: Iterator[Flows]) -> Flows:
+    batches = []
+    for flows in parts:
+        batches.append(flows)
+        check_rows(sum(map(len, batches)))
+    return Flows.concat(batches)

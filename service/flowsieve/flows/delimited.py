@@ -13,6 +13,7 @@ from flowsieve.flows.table import Table
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
+_UNTIDY_CELLS = 250_000
 _NUMBER = re.compile(r"\s*[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf(inity)?)\s*", re.IGNORECASE)
 _NSL_KDD_ROW = re.compile(r'\s*"?\d+"?([,;\t])"?(tcp|udp|icmp)"?\1')
 
@@ -38,7 +39,11 @@ class DelimitedReader:
             text = self._skip_header(text)
         table = self._read_clean(text)
         if table is None:
-            yield from map(self._read_rows, self._runs(text))
+            for lines in self._runs(text):
+                # Even a line of one character becomes a whole row of cells.
+                step = _UNTIDY_CELLS // len(self._header)
+                for start in range(0, max(len(lines), 1), step):
+                    yield self._read_rows(lines.slice(start, step))
         else:
             yield table
 
@@ -97,12 +102,14 @@ class DelimitedReader:
         # Meters repeat the header, and files joined end to end may bring another column order.
         numberless = ~lines.str.contains(rf'(^|[{self._separator}])[\s"]*[-+]?\d')
         known = set(map(canonical, self._header))
-        for index in numberless.arg_true():
+        wide = lines.str.count_matches(self._separator, literal=True) >= len(known) // 2
+        for index in (numberless & wide).arg_true():
             line = lines[index].lstrip("\ufeff")
             cells = _split(line, self._separator)
             if len(known.intersection(map(canonical, cells))) > len(known) / 2:
                 if index > start:
                     yield lines[start:index]
+                check_header(cells)
                 self._header, self._header_line, start = tuple(cells), line, index + 1
         yield lines[start:]
 

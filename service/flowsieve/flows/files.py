@@ -20,7 +20,7 @@ from flowsieve.flows.schema import Schema
 from flowsieve.flows.table import Table, to_flows
 from flowsieve.limits import MAX_LINE_CHARS
 
-_BLOCK_CHARS = 4 * 2**20
+_BLOCK_CHARS = 2 * 2**20
 _BLOCK_ROWS = 25_000
 GZIP = b"\x1f\x8b"
 _BINARY = (GZIP, b"PAR1", b"ARROW1", b"\xff\xff\xff\xff", b"PK\x03\x04", *packets.MAGIC)
@@ -77,6 +77,11 @@ def read_delimited(stream: BinaryIO, schema: Schema | None) -> Iterator[Table]:
         yield from reader.read(block)
 
 
+def json_blocks(stream: BinaryIO, by_line: bool) -> Iterator[bytes]:
+    """Long JSON as several short documents."""
+    return map(str.encode, (_line_blocks if by_line else _array_blocks)(decode_text(stream)))
+
+
 def decode_text(stream: BinaryIO) -> io.TextIOWrapper:
     return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
 
@@ -113,9 +118,9 @@ def _pieces(path: Path, schema: Schema | None) -> Iterator[Piece]:
         elif head.startswith(b"PK\x03\x04"):
             raise UnreadableFlows("this is a zip file or a spreadsheet. Unpack it, or save as CSV.")
         elif _ARRAY.match(head):
-            yield from ((block.encode(), False) for block in _array_blocks(decode_text(stream)))
+            yield from ((block, False) for block in json_blocks(stream, by_line=False))
         elif _OBJECT_LINES.match(head):
-            yield from ((block.encode(), True) for block in _line_blocks(decode_text(stream)))
+            yield from ((block, True) for block in json_blocks(stream, by_line=True))
         elif _OBJECT.match(head):
             yield stream.read(_BLOCK_CHARS), False
         else:

@@ -10,6 +10,7 @@ _FORMATS = (
     "%d/%m/%Y %H:%M",
     "%Y-%m-%dT%H:%M:%S%.f",
     "%+",
+    "%Y-%m-%d %H:%M:%S%.f%:z",
     # As a spreadsheet saves them again.
     "%Y-%m-%d %H:%M",
     "%Y/%m/%d %H:%M:%S%.f",

@@ -1,9 +1,11 @@
 """The ONNX Runtime session, on the CPU or on CUDA."""
 
 import ctypes
-import logging
+import math
 import sys
+import timeit
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -19,8 +21,6 @@ _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _CPU_CHUNK = 512
 _CUDA_CHUNK = 16_384
 
-log = logging.getLogger(__name__)
-
 
 class Session:
     def __init__(self, graph: bytes, device: Device = "cpu") -> None:
@@ -29,15 +29,14 @@ class Session:
         self.inputs = {given.name: given.shape[1:] for given in self._cpu.get_inputs()}
         self.outputs: list[str] = [output.name for output in self._cpu.get_outputs()]
         #: Batches of at least this many rows run on CUDA.
-        self._cuda_from = 0 if device == "cuda" else 2_048
-        if device == "cpu":
-            return
-        try:
+        self._cuda_from = 0.0
+        if device == "cuda":
             self._cuda = _open_cuda(graph)
-        except FlowsieveError as error:
-            if device == "cuda":
-                raise
-            log.debug("Scoring on the CPU. %s", error)
+        elif device == "auto":
+            with suppress(FlowsieveError):
+                cuda = _open_cuda(graph)
+                self._cuda_from = _crossover(self._cpu, cuda)
+                self._cuda = cuda if math.isfinite(self._cuda_from) else None
 
     @property
     def device(self) -> str:
@@ -57,6 +56,17 @@ class Session:
             for start in range(0, len(values), chunk)
         ]
         return [np.concatenate(results) for results in zip(*parts, strict=True)]
+
+
+def _crossover(cpu: Any, cuda: Any) -> float:
+    """The smallest batch that this machine's GPU scores faster, or infinity."""
+
+    def seconds(session: Any, rows: int) -> float:
+        feed = {"features": np.ones((rows, session.get_inputs()[0].shape[1]), np.float32)}
+        return min(timeit.repeat(lambda: session.run(["fused"], feed), number=1, repeat=3))
+
+    faster = (rows for rows in (128, 1_024, 8_192) if seconds(cuda, rows) < seconds(cpu, rows))
+    return next(faster, math.inf)
 
 
 def _open(graph: bytes, providers: list[Any]) -> Any:

@@ -51,10 +51,10 @@ class Ledger(Generic[E]):
         with self._lock:
             (version,) = self._store.read(META, [self._shelf])
             known = {entry.id: entry for entry in self.entries}
-            stored = [
-                known.pop(record.key, None) or self._decode(record.value)
-                for record in self._store.page(self._shelf)
-            ]
+            keys = self._store.keys(self._shelf)
+            unread = self._store.read(self._shelf, [key for key in keys if key not in known])
+            stored = [known.pop(key) for key in keys if key in known]
+            stored += map(self._decode, filter(None, unread))
             tombstones = self._store.read(self._removed, list(known))
             lost = [e for e, gone in zip(known.values(), tombstones, strict=True) if gone is None]
             if lost or version is None:

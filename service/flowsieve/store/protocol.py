@@ -37,6 +37,8 @@ class Store(Protocol):
     ) -> list[Record]:
         """Records ranked from `ranks[0]` up to, but not including, `ranks[1]`."""
 
+    def keys(self, shelf: str) -> list[str]: ...
+
     def count(self, shelf: str, ranks: Ranks = ALL_RANKS) -> int: ...
 
     def transact(self, scope: str, plan: Callable[["Draft"], Result]) -> Result:

@@ -79,6 +79,10 @@ class RedisStore:
             if value is not None
         ]
 
+    def keys(self, shelf: str) -> list[str]:
+        with reporting():
+            return [key.decode() for key in self._redis.hkeys(PREFIX + shelf)]
+
     def count(self, shelf: str, ranks: Ranks = ALL_RANKS) -> int:
         with reporting():
             return int(self._redis.zcount(_ranks(shelf), ranks[0], f"({ranks[1]}"))

@@ -68,6 +68,12 @@ class SqliteStore:
         with self._connection() as db:
             return list(map(Record._make, db.execute(query, (shelf, *ranks, limit, offset))))
 
+    def keys(self, shelf: str) -> list[str]:
+        with self._connection() as db:
+            return [
+                key for (key,) in db.execute("SELECT key FROM records WHERE shelf = ?", (shelf,))
+            ]
+
     def count(self, shelf: str, ranks: Ranks = ALL_RANKS) -> int:
         with self._connection() as db:
             return int(db.execute(f"SELECT count(*) {_IN_RANKS}", (shelf, *ranks)).fetchone()[0])
