@@ -1,4 +1,4 @@
-"""Fit the score's scale to held-out flows, allowing for the attacks that hide among them."""
+"""Fit the score's scale to flows that the model did not learn from."""
 
 import msgspec
 import numpy as np
@@ -6,41 +6,29 @@ from numpy.typing import NDArray
 
 from flowsieve.scoring.calibration import BULK_LEVELS, Calibration
 
-Values = NDArray[np.floating]
-
-#: The last knot has this many held-out flows above it. Past it, the tail is extrapolated.
-TAIL_ROWS = 3
 _KNOTS = 60
+#: Knots closer than this would magnify float32 rounding into the score.
+_CLOSEST = 2e-3
+#: The slope past the last knot is the mean slope over this much of the scale before it.
+_TAIL = 1.5
 
 
-def fit_scale(benign: Values, false_alert_rate: float, verified: bool) -> Calibration:
-    """`benign` is the fused value of flows that the model did not learn from."""
+def fit_scale(benign: NDArray[np.floating], false_alert_rate: float, verified: bool) -> Calibration:
+    """`benign` holds the fused value of each held-out flow that is taken to be benign."""
     ordered = np.sort(benign.astype(np.float64))
     count = len(ordered)
-    shares = np.concatenate(
-        [np.linspace(1, 0.5, 11)[:-1], np.geomspace(0.5, TAIL_ROWS / (count + 1), _KNOTS)]
-    )
-    # On average, k / (n + 1) of new flows pass the kth highest of n.
-    values = np.unique(np.quantile(ordered, 1 - shares, method="weibull"))
-    passing = count - np.searchsorted(ordered, values)
-    # The scale must pass tied flows before it may call their share rare.
-    scores, kept = np.unique(-np.log10(passing / count), return_index=True)
-    values = values[kept]
-    start = min(np.searchsorted(scores, scores[-1] - 1.5), max(len(scores) - 2, 0))
-    run = values[-1] - values[start]
-    slope = (scores[-1] - scores[start]) / run if run > 1e-3 else 1.0
+    above = np.concatenate([np.linspace(count, count / 2, 11), np.geomspace(count / 2, 1, _KNOTS)])
+    knots = [ordered[0]]
+    for value in ordered[count - np.ceil(above).astype(int).clip(1, count)]:
+        if value - knots[-1] >= _CLOSEST:
+            knots.append(value)
+    scores = np.log10(count / (count - np.searchsorted(ordered, knots)))
+    slope = 1.0
+    if len(knots) > 1:
+        start = min(int(np.searchsorted(scores, scores[-1] - _TAIL)), len(knots) - 2)
+        slope = float((scores[-1] - scores[start]) / (knots[-1] - knots[start]))
     scale = Calibration(
-        false_alert_rate,
-        tuple(values.tolist()),
-        tuple((scores + 0.0).tolist()),
-        float(slope),
-        (),
-        verified,
+        false_alert_rate, tuple(map(float, knots)), tuple(scores.tolist()), slope, (), verified
     )
     bulk = np.quantile(scale.score(ordered), BULK_LEVELS)
     return msgspec.structs.replace(scale, bulk=tuple(bulk.tolist()))
-
-
-def suspect_from(fused: Values, hidden_share: float) -> float:
-    """The fused value from which an unlabelled flow is taken for an attack."""
-    return float(np.quantile(fused, 1 - 0.8 * hidden_share)) if hidden_share else np.inf

@@ -15,9 +15,9 @@ MIN_ROWS = 50
 MAX_LEARNING_ROWS = 40_000
 #: With this many trusted benign rows, the calibration needs no unlabelled ones.
 ENOUGH_TRUSTED = 2_000
+#: With this many labelled attacks, the labels teach more than the teacher's grades do.
+MANY_LABELS = 1_000
 _BLOCKS = 60
-#: One block in so many is held out.
-_EVERY = 4
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,15 @@ def divide(data: TrainingSet, random: np.random.Generator) -> tuple[Learning, He
             f"Training needs at least {MIN_ROWS} different benign or unlabelled flows, and these "
             f"files hold {different}. Give some ordinary traffic: 20,000 flows or more is best."
         )
-    benign, unlabelled = _held_blocks(data.benign), _held_blocks(data.unlabelled)
+    # With few labels, more benign rows help the calibration more than they help the learning.
+    can_spare_half = len(data.benign) >= 4 * ENOUGH_TRUSTED and 0 < len(data.attacks) < MANY_LABELS
+    benign = _held_blocks(data.benign, every=2 if can_spare_half else 4)
+    unlabelled = _held_blocks(data.unlabelled, every=4)
     if len(data.benign) >= ENOUGH_TRUSTED:
         unlabelled[:] = False
+    elif 10 * len(data.benign) < len(data.unlabelled):
+        # A handful are likely an analyst's verdicts on odd flows: good to learn from, but atypical.
+        benign[:] = False
     parts = [
         _at_most(data.attacks.values, random),
         _at_most(data.benign.values[~benign], random),
@@ -61,14 +67,14 @@ def divide(data: TrainingSet, random: np.random.Generator) -> tuple[Learning, He
     return learning, HeldOut(data.benign.values[benign], data.unlabelled.values[unlabelled])
 
 
-def _held_blocks(rows: Rows) -> NDArray[np.bool_]:
+def _held_blocks(rows: Rows, every: int) -> NDArray[np.bool_]:
     """Stretches of time, or of the files where flows have no times.
 
     Neighbouring flows are alike, so rows held out one by one would flatter the calibration.
     """
     position = np.empty(len(rows), np.intp)
     position[np.argsort(rows.times, kind="stable")] = np.arange(len(rows))
-    held: NDArray[np.bool_] = position * _BLOCKS // max(len(rows), 1) % _EVERY == _EVERY - 1
+    held: NDArray[np.bool_] = position * _BLOCKS // max(len(rows), 1) % every == every - 1
     return held
 
 

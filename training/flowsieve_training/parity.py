@@ -24,7 +24,7 @@ def check_parity(ensemble: Ensemble, session: Session, values: Matrix) -> float:
     odd[np.arange(300), random.integers(values.shape[1], size=300)] = random.choice(
         _ODD_VALUES, 300
     )
-    probes = np.concatenate([values, odd])
+    probes = np.concatenate([np.unique(values, axis=0), odd])
     expected = ensemble.predict(probes)
     worst = 0.0
     for name, found in zip(expected, session.run(probes, list(expected)), strict=True):

@@ -44,7 +44,7 @@ def signed_log(plain: Matrix) -> Matrix:
 
 class Preprocessor:
     def __init__(self, schema: Schema, values: Matrix) -> None:
-        self._numeric = len(schema.numeric)
+        self.width, self._numeric = len(schema.features), len(schema.numeric)
         columns = list(range(self._numeric))
         codes = [0.0] * self._numeric
         for column in range(self._numeric, len(schema.features)):

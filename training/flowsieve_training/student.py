@@ -7,17 +7,18 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from flowsieve.flows import Matrix
 from flowsieve_training.graph import Graph
-from flowsieve_training.teacher import Grades, Lesson, Values
+from flowsieve_training.teacher import CLEAR_GRADE, Grades, Lesson, Values
 from flowsieve_training.trees import Tree, export_trees
 
-#: With this many labelled attacks, the labels teach more than the teacher's grades do.
-MANY_LABELS = 1_000
+_CLEAR_LOG_ODDS = 3.0
 _SHARED = {"learning_rate": 0.15, "max_features": 0.2, "early_stopping": False}
 
 
 class Student:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, clear_from: float) -> None:
         self._model = model
+        #: The output from which a flow is clearly an attack.
+        self.clear_from = clear_from
 
     @staticmethod
     def imitating(grades: Grades, seed: int) -> "Student":
@@ -29,7 +30,7 @@ class Student:
             random_state=seed,
             **_SHARED,
         )
-        return Student(model.fit(grades.logs, grades.scores, grades.weights))
+        return Student(model.fit(grades.logs, grades.scores, grades.weights), CLEAR_GRADE)
 
     @staticmethod
     def classifying(logs: Matrix, lesson: Lesson, seed: int) -> "Student":
@@ -41,7 +42,9 @@ class Student:
             random_state=seed,
             **_SHARED,
         )
-        return Student(model.fit(logs[lesson.taught], lesson.attack[lesson.taught]))
+        return Student(
+            model.fit(logs[lesson.taught], lesson.attack[lesson.taught]), _CLEAR_LOG_ODDS
+        )
 
     def predict(self, logs: Matrix) -> Values:
         predict = getattr(self._model, "decision_function", self._model.predict)

@@ -10,6 +10,7 @@ import numpy as np
 
 from flowsieve.flows.dataset import TrainingSet
 from flowsieve_training.ensemble import Ensemble
+from flowsieve_training.fusion import Fusion
 from flowsieve_training.options import Options
 from flowsieve_training.teacher import MAX_HIDDEN_SHARE
 
@@ -40,7 +41,7 @@ class Summary:
     detector_weights: dict[str, float]
     #: EA-NET's own cross-validated threshold, on the `eanet` output.
     eanet_threshold: float | None
-    fusion_weights: dict[str, float]
+    fusion: Fusion
     export_error: float
 
     @staticmethod
@@ -72,7 +73,7 @@ class Summary:
             verified=verified,
             detector_weights=dict(zip(first.detectors, first.weights.tolist(), strict=True)),
             eanet_threshold=second.threshold if second else None,
-            fusion_weights=ensemble.weights,
+            fusion=ensemble.fusion,
             export_error=export_error,
         )
 
@@ -112,13 +113,14 @@ class Summary:
             yield (
                 f"About {self.hidden_share:.1%} of the unlabelled flows seem to be attacks. The "
                 f"threshold was calibrated on {rows} flows, with the suspected attacks set aside. "
-                "Flows from a known-quiet period (--benign) would make it more exact."
+                "Benign flows that look just like attacks are set aside too, so the real rate may "
+                "be higher. Flows from a known-quiet period (--benign) would measure it."
             )
         else:
             yield (
                 f"The calibration is unverified: under {FEW_LABELS} labelled attacks cannot show "
-                "how many more hide in the unlabelled flows. Any that do raise the threshold, and "
-                "attacks are then missed. Add flows from a known-quiet period with --benign."
+                "how many more hide in the unlabelled flows, so the real false-alert rate may be "
+                "far from the one asked for. Add flows from a known-quiet period with --benign."
             )
         needed = math.ceil(_ALERTS_TO_MEASURE / self.false_alert_rate)
         if self.calibration_rows < needed:

@@ -23,6 +23,8 @@ Values = NDArray[np.float64]
 
 #: The largest share of the unlabelled rows that is ever taken for attacks.
 MAX_HIDDEN_SHARE = 0.35
+#: Grades run from about -10 to 20. From here on, the booster and most votes say attack.
+CLEAR_GRADE = 13.0
 _ATTACKS_PER_BAG = 200
 _LANDMARKS = 4_000
 _BLENDS = 2_000
@@ -77,20 +79,28 @@ def teach(
     real = slice(len(rows.values))
     logs, scaled = _with_blends(views, rows.labelled, random)
     # How lonely a flow is tells a lot: on some networks attacks crowd together, on others the
-    # normal traffic does. It is given twice, so that the trees try it more often.
-    loneliness = np.log(_neighbours(scaled, ~rows.labelled, 10)[0][:, [0, 2, 9]], dtype=np.float32)
+    # normal traffic does. It is given twice, so that the trees try it more often. Labelled rows
+    # count as neighbours too, or the clue would give the label away.
+    everyone = np.ones_like(rows.labelled)
+    loneliness = np.log(_neighbours(scaled, everyone, 10)[0][:, [0, 2, 9]], dtype=np.float32)
     clues = np.hstack([logs, loneliness, loneliness])
 
-    first = _vote(clues, rows.labelled, ~rows.labelled, 200, 3, random)[real]
+    first, prior_odds = _vote(clues, rows.labelled, ~rows.labelled, 200, 3, random)
+    first = first[real]
+    limit = _credible_share(first, prior_odds, rows)
     # Hidden attacks among the negatives hold down the very families that are commonest.
-    cleaned = ranks(first, rows) > 0.75 * hidden_share(first, rows)
-    votes = _vote(clues, rows.labelled, cleaned, 300, 6, random)
-    share = hidden_share(votes[real] + 0.1 * first, rows)
+    rough = min(hidden_share(first, rows), limit)
+    cleaned = ranks(first, rows) > 0.75 * rough
+    votes, _ = _vote(clues, rows.labelled, cleaned, 300, 6, random)
+    # The second estimate is steadier, but each labelled attack has had its neighbours cleaned
+    # away, which flatters it and can make the estimate far too low.
+    share = float(np.clip(hidden_share(votes[real] + 0.1 * first, rows), 0.85 * rough, limit))
     rank = ranks(votes[real] + first, rows)
     lesson = Lesson(rank < 0.55 * share, rank > 1.3 * share, share)
 
     # Boosting on the clear cases finds the edges of whole clusters; the votes rank the rest.
     taught = lesson.taught
+    verdicts = rows.labelled | (rows.trusted & (10 * rows.trusted.sum() < rows.unlabelled.sum()))
     booster = HistGradientBoostingClassifier(
         learning_rate=0.15,
         max_iter=60,
@@ -101,7 +111,7 @@ def teach(
         max_bins=127,
         early_stopping=False,
         random_state=int(random.integers(2**31)),
-    ).fit(views.logs[taught], lesson.attack[taught], np.where(rows.labelled, 10, 1)[taught])
+    ).fit(views.logs[taught], lesson.attack[taught], np.where(verdicts, 10, 1)[taught])
     odds = booster.decision_function(logs)
 
     # Among suspects, those nearest to normal traffic and least like the labelled attacks go last.
@@ -111,6 +121,18 @@ def teach(
     misfit = np.log(reach / reach[nearest].mean(axis=1)).clip(0, 1.5)
     scores = odds + 12 * votes + expit(odds) * (1.5 * remoteness - 3 * misfit) + 0.2 * remoteness
     return lesson, Grades(logs, scores, np.repeat([1, 0.3], [len(rows.values), _BLENDS]))
+
+
+def _credible_share(votes: Values, prior_odds: float, rows: Learning) -> float:
+    """A limit on the hidden share, for labels so few or varied that they do not predict each other.
+
+    Their scores are then low, much benign traffic passes them, and the estimate is far too high.
+    The limit follows the share of rows where labelled attacks are five times over-represented.
+    """
+    if rows.labelled.sum() >= 50 or not rows.unlabelled.any():
+        return 1.0
+    unlabelled = votes[rows.unlabelled]
+    return max(0.03, 1.6 * float(np.mean(unlabelled > 5 * prior_odds * (1 - unlabelled))))
 
 
 def _with_blends(
@@ -143,8 +165,8 @@ def _neighbours(scaled: Matrix, among: Mask, count: int) -> tuple[Values, NDArra
 
 def _vote(
     clues: Matrix, attacks: Mask, others: Mask, trees: int, ratio: int, random: np.random.Generator
-) -> Values:
-    """Bagged extra trees. Each row is judged only by the trees that did not see it."""
+) -> tuple[Values, float]:
+    """Bagged extra trees: each row's votes from those that did not see it, and a bag's odds."""
     positives, negatives = np.flatnonzero(attacks), np.flatnonzero(others)
     bagged = max(1, min(int(0.85 * len(positives)), _ATTACKS_PER_BAG))
     against = min(ratio * max(bagged, 60), len(negatives) // 2)
@@ -161,4 +183,4 @@ def _vote(
         votes += unseen * tree.value[:, 0, 1][tree.apply(clues)]
         voters += unseen
     # A lone labelled attack is in every bag.
-    return np.where(voters > 0, votes / np.maximum(voters, 1), 1.0)
+    return np.where(voters > 0, votes / np.maximum(voters, 1), 1.0), bagged / against

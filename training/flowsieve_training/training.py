@@ -1,6 +1,7 @@
 """From a training set to a bundle."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,14 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from flowsieve.errors import FlowsieveError
 from flowsieve.flows import Matrix
 from flowsieve.flows.dataset import TrainingSet
 from flowsieve.scoring.bundle import Bundle, Manifest
 from flowsieve.scoring.session import Session
-from flowsieve_training.calibration import fit_scale, suspect_from
-from flowsieve_training.ensemble import Ensemble, fit_ensemble
+from flowsieve_training.calibration import fit_scale
+from flowsieve_training.ensemble import Ensemble
+from flowsieve_training.fitting import fit_ensemble
 from flowsieve_training.holdout import ENOUGH_TRUSTED, divide
 from flowsieve_training.options import Options, Progress
 from flowsieve_training.parity import check_parity
@@ -49,7 +52,7 @@ def fit(
 def _fit(data: TrainingSet, options: Options, progress: Progress) -> Trained:
     random = np.random.default_rng(options.seed)
     learning, held = divide(data, random)
-    ensemble = fit_ensemble(data.schema, learning, options, random, progress)
+    ensemble = fit_ensemble(data.schema, learning, options.as_published, random, progress)
 
     progress("Exporting to ONNX and checking the graph", 0.9)
     graph = ensemble.export()
@@ -58,16 +61,18 @@ def _fit(data: TrainingSet, options: Options, progress: Progress) -> Trained:
 
     progress("Calibrating on held-out flows", 0.95)
 
-    def fused(values: Matrix) -> Matrix:
-        return session.run(values, ["fused"])[0]
-
-    normal, benign = data.benign.values, fused(held.trusted)
     from_trusted = len(data.benign) >= ENOUGH_TRUSTED or not len(data.unlabelled)
+    normal, unseen = data.benign.values, held.trusted
     if not from_trusted:
-        unlabelled, unseen = fused(data.unlabelled.values), fused(held.unlabelled)
-        cut = suspect_from(unlabelled, ensemble.hidden_share or 0.0)
-        normal = np.concatenate([normal, data.unlabelled.values[unlabelled < cut]])
-        benign = np.concatenate([benign, unseen[unseen < cut]])
+        suspect = _suspicion(ensemble, session, data)
+        normal = np.concatenate([normal, data.unlabelled.values[~suspect(data.unlabelled.values)]])
+        unseen = np.concatenate([unseen, held.unlabelled[~suspect(held.unlabelled)]])
+    if not len(unseen):
+        raise FlowsieveError(
+            "Every held-out flow looks like the labelled attacks, so no threshold can be set. "
+            "Check the labels, or add flows from a known-quiet period with --benign."
+        )
+    benign = session.run(unseen, ["fused"])[0]
     verified = from_trusted or len(data.attacks) >= FEW_LABELS
     calibration = fit_scale(benign, options.false_alert_rate, verified)
 
@@ -79,6 +84,28 @@ def _fit(data: TrainingSet, options: Options, progress: Progress) -> Trained:
     )
     references = normal[random.permutation(len(normal))[:MAX_REFERENCES]]
     return Trained(Bundle(manifest, graph, data.attacks.values[seeds], references), ensemble)
+
+
+def _suspicion(
+    ensemble: Ensemble, session: Session, data: TrainingSet
+) -> Callable[[Matrix], NDArray[np.bool_]]:
+    """Tells which unlabelled rows to take for attacks.
+
+    Trimming an estimated share is too coarse: 60 labels give it to about a fifth, and an error of
+    a fiftieth already doubles the false alerts. The trees leave a gap between the classes instead.
+    """
+    output = "member_trees" if ensemble.student else "fused"
+
+    def scores(values: Matrix) -> Matrix:
+        return session.run(values, [output])[0]
+
+    cut = np.inf
+    if ensemble.student:
+        # Trees that learnt from very few attacks never get as high as a clear case.
+        cut = min(ensemble.student.clear_from, float(scores(data.attacks.values).max()) - 3)
+    elif ensemble.hidden_share:
+        cut = float(np.quantile(scores(data.unlabelled.values), 1 - 0.8 * ensemble.hidden_share))
+    return lambda values: scores(values) > cut
 
 
 def _spread_over_families(names: list[str], random: np.random.Generator) -> NDArray[np.intp]:

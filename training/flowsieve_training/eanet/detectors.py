@@ -159,7 +159,10 @@ class LocalOutliers:
         if len(rows) > self._CENTRES:
             clusters = KMeans(self._CENTRES, init="random", n_init=1, max_iter=6, random_state=seed)
             rows = clusters.fit(rows).cluster_centers_
-        self._centres = rows.astype(np.float64)
+        rows = np.resize(rows, (max(len(rows), self._NEIGHBOURS + 1), rows.shape[1]))
+        # Centres that nearly coincide would give densities that float32 cannot resolve, and
+        # evenly spaced ones would tie as neighbours. A little noise parts them.
+        self._centres = rows + np.random.default_rng(seed).normal(0, 0.02, rows.shape)
         self._model = LocalOutlierFactor(self._NEIGHBOURS, algorithm="brute", novelty=True)
         self._model.fit(self._centres)
 

@@ -19,6 +19,9 @@ from flowsieve_training.networks import (
 )
 from flowsieve_training.triplet.augmentation import draw_triplets
 
+#: A flow T is last in f(A,A,T) and first in f(T,U,U).
+FLOW_POSITIONS = np.array([1, 0, 1], np.float32)
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -1,0 +1,1 @@
+"""Detection figures: `python -m benchmarks.detection DATA_FOLDER`."""

@@ -1,0 +1,148 @@
+"""Train one method on one split and score its test rows. Results are cached, so runs resume."""
+
+import hashlib
+import json
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import flowsieve_training
+from benchmarks.detection import datasets
+from benchmarks.detection.datasets import BENIGN, LABEL, Split
+from flowsieve.flows import Matrix
+from flowsieve.flows.dataset import TrainingSet, load_training_set
+from flowsieve.flows.files import read_flows
+from flowsieve.scoring.model import Model
+from flowsieve_training.options import Options
+
+DEFAULT, PUBLISHED = "Flowsieve", "As published"
+
+
+@dataclass(frozen=True)
+class Case:
+    dataset: str
+    seed: int
+    method: str = DEFAULT
+    #: few-labels, absent-family, sample-set, fully-labelled or other-file.
+    protocol: str = "few-labels"
+    labels: int = 60
+    contamination: float = 0.1
+    #: Whether the ordinary rows are given as trusted benign ones.
+    trusted: bool = False
+    family: str = ""
+    #: For other-file: the numbers of the files to train on, and of those to test on.
+    files: tuple[tuple[int, ...], ...] = ()
+
+    def split(self, folder: Path) -> Split:
+        flows = datasets.load(folder / self.dataset)
+        match self.protocol:
+            case "few-labels":
+                return datasets.few_labels(flows, self.seed, self.labels, self.contamination)
+            case "absent-family":
+                return datasets.absent_family(flows, self.seed, self.family)
+            case "sample-set":
+                sizes = self.labels, self.contamination
+                return datasets.sample_set(flows, self.dataset, self.seed, *sizes)
+            case "fully-labelled":
+                return datasets.fully_labelled(flows, self.seed)
+        return datasets.other_file(flows, self.seed, *map(list, self.files))
+
+
+@dataclass(frozen=True)
+class Result:
+    #: Each test row's true label.
+    truth: np.ndarray
+    #: `score`, and for Flowsieve each member's output.
+    outputs: dict[str, np.ndarray]
+    summary: dict
+
+    @property
+    def is_attack(self) -> np.ndarray:
+        return self.truth != BENIGN
+
+    @property
+    def score(self) -> np.ndarray:
+        return self.outputs["score"]
+
+
+def read_split(split: Split, trusted: bool = False, seed: int = 0) -> tuple[TrainingSet, Matrix]:
+    """The training set and the test rows, through files and the product's own reader."""
+    with tempfile.TemporaryDirectory() as folder:
+        ordinary, attacks, test = (Path(folder, f"{name}.csv") for name in vars(split))
+        given = split.ordinary.drop(columns=LABEL)
+        (given.assign(**{LABEL: BENIGN}) if trusted else given).to_csv(ordinary, index=False)
+        split.attacks.to_csv(attacks, index=False)
+        split.test.drop(columns=LABEL).to_csv(test, index=False)
+        data = load_training_set([ordinary], [attacks] if len(split.attacks) else [], seed=seed)
+        return data, np.concatenate([batch.values for batch in read_flows(test, data.schema)])
+
+
+class Runs:
+    def __init__(self, data: Path, cache: Path) -> None:
+        self.data = data
+        # Any change to training starts a fresh cache, so that no figure outlives its code.
+        package = Path(flowsieve_training.__file__).parent
+        reporting = {"evaluation.py", "report.py", "charts.py", "summary.py"}
+        sources = sorted(path for path in package.rglob("*.py") if path.name not in reporting)
+        self._cache = cache / _digest(b"".join(map(Path.read_bytes, sources)))
+        self._cache.mkdir(parents=True, exist_ok=True)
+        self._last: tuple = (None, None)
+
+    def having(self, *names: str) -> list[str]:
+        return [name for name in names if (self.data / name).is_dir()]
+
+    def __call__(self, case: Case) -> Result:
+        sizes = [path.stat().st_size for path in datasets.files(self.data / case.dataset)]
+        path = self._cache / f"{_digest(repr((case, sizes)).encode())}.npz"
+        if not path.exists():
+            truth, outputs, summary = self._run(case)
+            partial = path.with_suffix(".part.npz")
+            np.savez_compressed(partial, truth=truth, summary=json.dumps(summary), **outputs)
+            partial.replace(path)
+        stored = dict(np.load(path))
+        return Result(
+            stored.pop("truth"), summary=json.loads(stored.pop("summary").item()), outputs=stored
+        )
+
+    def _read(self, case: Case) -> tuple[np.ndarray, TrainingSet, Matrix]:
+        key = vars(case) | {"method": None}
+        if self._last[0] != key:
+            split = case.split(self.data)
+            truth = split.test[LABEL].to_numpy(str)
+            self._last = key, (truth, *read_split(split, case.trusted, case.seed))
+        return self._last[1]
+
+    def _run(self, case: Case) -> tuple[np.ndarray, dict[str, np.ndarray], dict]:
+        # TensorFlow loads only when something is not in the cache.
+        from benchmarks.detection.peers import PEERS
+        from flowsieve_training.preprocessing import MinMax, Preprocessor
+        from flowsieve_training.training import train
+
+        truth, data, test = self._read(case)
+        if case.method in PEERS:
+            ordinary = np.vstack([data.unlabelled.values, data.benign.values])
+            known = np.vstack([ordinary, data.attacks.values])
+            preprocessor = Preprocessor(data.schema, known)
+            scaler = MinMax(preprocessor.plain(known))
+            rows = [
+                scaler.apply(preprocessor.plain(one))
+                for one in (ordinary, data.attacks.values, test)
+            ]
+            with threadpool_limits(1):
+                return truth, {"score": PEERS[case.method](*rows, case.seed)}, {}
+        start = time.process_time()
+        bundle = train(data, Options(seed=case.seed, as_published=case.method == PUBLISHED))
+        summary = bundle.manifest.summary | {"seconds": time.process_time() - start}
+        members = Model(bundle).members(test)
+        outputs = {"score": members.score, "eanet": members.eanet, **members.others}
+        if members.triplet is not None:
+            outputs["triplet"] = members.triplet
+        return truth, outputs, summary
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
