@@ -1,12 +1,14 @@
 """`watch` and `send` as processes, against a real service."""
 
 import gzip
+import socket
 import stat
 import time
 
 import pytest
 
 from flowsieve import demo
+from flowsieve.client import Unreachable
 from flowsieve.stream.batches import Lines
 from flowsieve.stream.destinations import HttpDestination
 from flowsieve.stream.progress import progress_file
@@ -185,6 +187,16 @@ def test_send_replays_files_no_faster_than_the_rate(guarded, scored, sample, pat
     assert time.monotonic() - began > 1.7
     assert (done.returncode, scored()) == (0, 100)
     assert f"Sent 100 flows to {guarded.url}: 10 flagged." in done.stderr
+
+
+def test_a_sender_with_limited_patience_gives_up(sample):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nowhere = HttpDestination(f"127.0.0.1:{closed.getsockname()[1]}")
+        sender = Sender(nowhere, "test", Stop(), patience=0.2)
+        with pytest.raises(Unreachable, match="Is it running"):
+            sender.send(*Lines().feed(sample.csv(0, 5).encode()), "flows.csv")
+    assert sender.sent == 0
 
 
 def test_send_checks_every_name_before_it_begins(guarded, scored, sample, path):

@@ -139,6 +139,25 @@ def test_nothing_is_acknowledged_or_dropped_while_incidents_cannot_be_written(
     assert (service.totals["scored"], recorded(service)) == (400, 41)
 
 
+def test_a_batch_lost_to_a_fault_in_the_background_is_taken_again(
+    broker, sample, demo_model, monkeypatch
+):
+    settle = Service.settle
+
+    def after_a_fault(service):
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr("flowsieve.pipeline.digest.Digester.digest", lambda *_: 1 / 0)
+            service.digest()
+        monkeypatch.setattr(Service, "settle", settle)
+        settle(service)
+
+    monkeypatch.setattr(Service, "settle", after_a_fault)
+    enqueue(broker, sample.csv(0, 50))
+    with working(broker, demo_model) as service:
+        eventually(lambda: broker.client.xlen(STREAM) == 0)
+    assert (service.totals["scored"], recorded(service)) == (100, 5)
+
+
 def test_unreadable_entries_go_to_a_bounded_dead_letter_stream(broker, sample, demo_model):
     client = broker.client
     client.xgroup_create(STREAM, GROUP, "0", mkstream=True)

@@ -58,6 +58,8 @@ class Service:
         self.detector = None if model is None else Detector(model)
         #: Flows since the start: "scored", "unscored" (learning mode), "rejected" and "flagged".
         self.totals: Counter[str] = Counter()
+        #: Each lost its batches. In the background that is only logged, so workers look here.
+        self.failed_digests = 0
         self._digester = Digester(self.activity, flow_log)
         self._open_reader = OpenReader()
         self._backlog: list[Outcome] = []
@@ -110,7 +112,11 @@ class Service:
         with self._digesting:
             with self._counting:
                 outcomes, self._backlog, self._backlog_flows = self._backlog, [], 0
-            reports = self._digester.digest(outcomes, self.suppressions.entries, self.clock())
+            try:
+                reports = self._digester.digest(outcomes, self.suppressions.entries, self.clock())
+            except Exception:
+                self.failed_digests += 1
+                raise
             self.recorder.add(reports)
 
     def settle(self) -> None:

@@ -39,7 +39,7 @@ class Worker:
         # A worker that started while Redis was away does not yet have the model or the bank.
         if not self._persist(self._service.follow):
             return
-        scored = []
+        scored, failures = [], self._service.failed_digests
         for entry in entries:
             try:
                 self._score(entry)
@@ -51,7 +51,8 @@ class Worker:
                 self._persist(partial(self._entries.set_aside, entry, str(error)))
             else:
                 scored.append(entry)
-        if scored and self._persist(self._service.settle):
+        settled = scored and self._persist(self._service.settle)
+        if settled and self._service.failed_digests == failures:
             self._persist(partial(self._entries.finish, scored))
 
     def _score(self, entry: Entry) -> None:
