@@ -57,13 +57,10 @@ def _readable(sample: pl.DataFrame, schema: Schema) -> Flows:
 
 def _view(item: Item, flows: Flows, schema: Schema) -> dict[str, Any]:
     shown = flows.take(item.rows)
-    ends = shown.endpoints().rename({"time": "timestamp"})
-    objects = [
-        end | schema.named(row) for end, row in zip(ends.to_dicts(), shown.values, strict=True)
-    ]
+    objects = shown.objects(schema)
     return {
         "id": hashlib.sha256(msgspec.json.encode(objects[0])).hexdigest()[:16],
-        "title": _title(item.count, ends),
+        "title": _title(item.count, shown.endpoints()),
         "reason": item.reason,
         "count": item.count,
         "score": item.score,

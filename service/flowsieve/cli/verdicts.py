@@ -55,10 +55,7 @@ def _objects(paths: list[Path]) -> list[dict[str, Any]]:
                 raise FlowsieveError(f"{path}: flow {row + 1} cannot be read: {reason}.")
             if len(objects) + len(flows) > MAX_FLOWS_IN_VERDICT:
                 raise FlowsieveError(f"A verdict may hold at most {MAX_FLOWS_IN_VERDICT:,} flows.")
-            endpoints = flows.endpoints().rename({"time": "timestamp"}).to_dicts()
-            objects += [
-                e | schema.named(row) for e, row in zip(endpoints, flows.values, strict=True)
-            ]
+            objects += flows.objects(schema)
     return objects
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from flowsieve.flows.columns import IDENTITY
-from flowsieve.flows.schema import Matrix
+from flowsieve.flows.schema import Matrix, Schema
 from flowsieve.flows.times import epoch_seconds
 
 #: Lists come from JSON, where building a Series for one flow would cost more than scoring it.
@@ -76,6 +76,11 @@ class Flows:
             *map(number, ("src_port", "dst_port", "protocol")),
             time=epoch_seconds(self.text("timestamp")),
         )
+
+    def objects(self, schema: Schema) -> list[dict[str, Any]]:
+        """Flow objects, with their endpoints, that read back to the same flows."""
+        ends = self.endpoints().rename({"time": "timestamp"}).to_dicts()
+        return [end | schema.named(row) for end, row in zip(ends, self.values, strict=True)]
 
     @staticmethod
     def concat(batches: Sequence["Flows"]) -> "Flows":

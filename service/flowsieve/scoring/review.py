@@ -29,16 +29,16 @@ FLOWS_IN_ITEM = 20
 #: Of each kind of verdict, the flows that the sample is compared with.
 _MAX_JUDGED = 5_000
 
-# As shares of a flow's reach: what is in its group, and what a verdict on it stands for. An
-# attack stands for less, because its variants are worth labelling too.
-_GROUP, _LIKE_ATTACK, _LIKE_BENIGN = 0.55, 0.7, 0.9
+# The share of a flow's reach that a verdict stands for. An attack stands for less, because its
+# variants are worth labelling too.
+_LIKE_ATTACK, _LIKE_BENIGN = 0.7, 0.9
 _LEAST_BURST = 3
 #: Flows between two hosts on this many ports are one burst.
 _MANY_PORTS = 5
 
 REASONS = {
     "related": "Between the same two hosts as a confirmed attack.",
-    "suspect": "The model scores it highest of what no verdict covers.",
+    "suspect": "The model scores it high, and no verdict covers it.",
     "burst": "Two hosts exchanged these within an hour, and no others exchange much like them.",
     "cluster": "Alike, and far from all other traffic.",
     "clump": "Very many near-identical flows.",
@@ -71,6 +71,7 @@ class _Queue:
         self._with_attacker = np.isin(pairs[:size], pairs[size : size + len(attacks)])
         self._around = Surroundings(bank.model, flows.values, pairs[:size])
         self._scores = bank.score(flows.values).scores
+        self._threshold = bank.model.calibration.threshold
         self._has_labels = len(bank.model.bundle.attacks) > 0
         known = np.concatenate([bank.model.bundle.attacks, attacks.values])
         self._to_attack = self._around.distances_to(known)
@@ -83,12 +84,15 @@ class _Queue:
 
     def items(self) -> Iterator[Item]:
         around = self._around
+        # Of the flows that alert already, those least like the known attacks teach the most.
+        suspicion = np.minimum(self._scores, self._threshold)
+        suspicion += 0.01 * np.where(self._has_labels, self._to_attack, self._scores)
         lanes = {
             "related": self._in_bursts(related=True),
             "burst": self._in_bursts(related=False),
             "cluster": self._alike(around.isolation()),
             "clump": self._alike(around.clumping),
-            "suspect": self._alike(self._scores),
+            "suspect": self._alike(suspicion),
             "variant": self._alike(around.remoteness - self._to_attack),
         }
         # Without labels, the highest scores are mostly harmless one-offs.
@@ -101,12 +105,12 @@ class _Queue:
 
     def _alike(self, merit: NDArray[np.floating]) -> Iterator[Rows]:
         """Groups around the flows of most merit, each from its centre outwards."""
-        reach = self._around.reach
+        reach, core = self._around.reach, self._around.core
         for row in np.argsort(-merit, kind="stable")[: np.isfinite(merit).sum()]:
             if self._left[row]:
                 distances = self._around.distances_from(np.array([row]))
                 distances[row] = -1
-                inside = distances <= _GROUP * np.minimum(reach, reach[row])
+                inside = distances <= np.minimum(core, core[row])
                 group = np.flatnonzero(inside & self._left)
                 self._left &= distances > _LIKE_BENIGN * reach
                 yield group[np.argsort(distances[group], kind="stable")]
@@ -118,7 +122,7 @@ class _Queue:
         if related:
             merit = remoteness * np.log1p(sizes) * self._with_attacker[first]
         else:
-            unusual = remoteness - np.median(self._around.remoteness)
+            unusual = remoteness - np.median(remoteness)
             merit = unusual * np.log(sizes) * (sizes >= _LEAST_BURST)
         merit[keys == 0] = 0
         for burst in np.argsort(-merit, kind="stable")[: (merit > 0).sum()]:

@@ -23,6 +23,7 @@ _TIGHT = 0.3
 _CLUMPED = 4.0
 #: Rounding alone can put a flow this far from itself.
 _LEAST_REACH = 0.1
+_CORE = 0.55
 _REMOTEST_SHARE = 0.15
 
 
@@ -48,9 +49,12 @@ class Surroundings:
         ratios = radii[2:] / (radii[1:-1] + _TIGHT)
         #: How much farther a flow is from the rest than from the many that are just like it.
         self.clumping: Matrix = ratios.max(axis=0)
-        gaps = np.take_along_axis(radii[2:], ratios.argmax(axis=0)[None], axis=0)[0]
-        #: How far each flow's own kind of traffic can be said to extend.
-        self.reach = np.where(self.clumping > _CLUMPED, gaps, self.remoteness).clip(_LEAST_REACH)
+        scale, rows = ratios.argmax(axis=0), np.arange(len(values))
+        clumped = self.clumping > _CLUMPED
+        #: How far each flow's own kind of traffic extends, and how far it is surely the same thing.
+        self.reach = np.where(clumped, radii[scale + 2, rows], self.remoteness).clip(_LEAST_REACH)
+        self.core = np.where(clumped, radii[scale + 1, rows], _CORE * self.remoteness)
+        self.core = self.core.clip(_LEAST_REACH / 2)
 
     def _place(self, values: Matrix) -> Matrix:
         parts = (self._model.score_and_encode(values[part])[1] for part in _chunks(len(values)))
