@@ -1,8 +1,4 @@
-"""Evidence that no single flow holds: counts far above a host's or a service's own baseline.
-
-Everything is kept in fixed-size hash tables, so a million sources take no more memory than ten.
-A cell remembers whose it is, and a newcomer that hashes there simply takes it over.
-"""
+"""Evidence that no single flow holds: counts far above a host's or a service's own baseline."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,36 +9,45 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowsieve.flows import Matrix, Schema
+from flowsieve.flows import Matrix
 from flowsieve.incidents.incident import Finding
+from flowsieve.incidents.tallies import Baseline, Baselines, Counts, Seen, Tally, mix
+from flowsieve.incidents.traits import SLOT_SECONDS, Mask, Traits, volumes
 
-SLOT_SECONDS = 900
+__all__ = ["SIGNALS", "SLOT_SECONDS", "Evidence", "volumes"]
+
+#: Until it has watched for this long, what has no baseline may still be routine.
+WARM_UP_SECONDS = 86_400
 
 # A count is evidence at this many times the subject's busiest recent slot.
-_FACTOR = 4.0
-# A slot that was evidence raises the baseline only this much, so one attack cannot hide the next,
+_FACTOR = 4
+# A slot that was evidence raises the limit only this much, so one attack cannot hide the next,
 # while a host that is always that busy stops paging.
-_GROWTH = 1.25
-_HALF_LIFE_SECONDS = 7 * 86_400
+_GROWTH = 1.15
 # Flagged flows must also be this many times the share that the operator asked for.
 _RATE_FACTOR = 10
-_CELLS = 2**17
+# Flagged flows are the model's quarrel with a service when its other clients have them too. Each
+# such client raises the floor once more, up to this many times.
+_MAX_CROWD = 25
+_SMALLEST_CROWD = 3
+# A source keeps calling a service when it makes this many alike connections in a slot.
+_CALLS = 20
+_NEVER = 2**31
+_SLOTS_IN_DAY = 86_400 // SLOT_SECONDS
 
-Keys = NDArray[np.uint64]
-Mask = NDArray[np.bool_]
+Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
 class Signal:
     kind: str
-    #: Whose baseline it is: "source", "service" (a host and port) or "pair" (both).
+    #: Whose count it is, and which flows count. Both are names in `Traits`.
     subject: str
-    #: Which flows count.
     flows: str
     #: What is counted once, however many flows share it.
     distinct: str | None
-    #: No count below this is evidence, whatever the baseline.
-    floor: int
+    #: No count below these is evidence, whatever the baseline: while warming up, and after.
+    floors: tuple[int, int]
     text: str
 
     def finding(self, row: Mapping[str, Any]) -> Finding:
@@ -50,183 +55,168 @@ class Signal:
         subject = {"source": row["src_ip"], "service": service}.get(
             self.subject, f"{row['src_ip']} to {service}"
         )
-        count, usual = int(row["count"]), int(row["usual"])
-        text = self.text.format(subject=subject, count=f"{count:,}")
-        return Finding(subject, count, usual, f"{text} in 15 minutes; its usual peak is {usual:,}.")
+        count, usual = int(row["count"]), round(row["usual"])
+        text = self.text.format(who=subject, n=f"{count:,}")
+        # Counts far below the floor are not remembered.
+        least = -(-self.floors[1] // _FACTOR)
+        peak = f"{usual:,}" if usual or least == 1 else f"under {least:,}"
+        return Finding(subject, count, usual, f"{text} in 15 minutes; its usual peak is {peak}.")
 
 
 #: A flow that is part of several findings is reported under the first.
 SIGNALS = (
-    Signal("port_sweep", "source", "brief", "port", 100, "{subject} tried {count} ports"),
-    Signal("host_sweep", "source", "brief", "target", 150, "{subject} tried {count} hosts"),
-    Signal("unanswered", "service", "brief", "source", 100, "{count} sources tried {subject}"),
-    Signal("converging", "service", "all", "source", 1_000, "{count} sources reached {subject}"),
-    Signal("source_alerts", "source", "flagged", None, 10, "{subject} sent {count} flagged flows"),
-    Signal("service_alerts", "service", "flagged", None, 30, "{subject} had {count} flagged flows"),
-    Signal("repeats", "pair", "not_lookup", None, 200, "{subject} made {count} alike connections"),
-)
-
-# Packets and bytes in each direction, in CICFlowMeter, NFStream and UNSW-NB15.
-_VOLUMES = (
-    ("tot_fwd_pkts", "tot_bwd_pkts", "totlen_fwd_pkts", "totlen_bwd_pkts"),
-    ("src2dst_packets", "dst2src_packets", "src2dst_bytes", "dst2src_bytes"),
-    ("spkts", "dpkts", "sbytes", "dbytes"),
+    Signal("port_sweep", "source", "brief", "port", (100, 100), "{who} tried {n} ports"),
+    Signal("host_sweep", "source", "probe", "target", (150, 150), "{who} tried {n} hosts"),
+    Signal("unanswered", "service", "tcp_probe", "source", (100, 100), "{n} sources tried {who}"),
+    Signal("converging", "service", "all", "source", (1000, 1000), "{n} sources reached {who}"),
+    Signal("matches", "pair", "matched", None, (5, 5), "{who} matched an attack {n} times"),
+    Signal("pair_alerts", "pair", "flagged", None, (20, 20), "{who} had {n} flagged flows"),
+    Signal("source_alerts", "source", "flagged", None, (100, 100), "{who} sent {n} flagged flows"),
+    Signal("surge", "service", "all", None, (1000, 100), "{who} had {n} flows, many flagged,"),
+    Signal("chorus", "service", "call", "source", (_NEVER, 3), "{n} sources kept calling {who}"),
+    Signal("repeats", "repeat", "connection", None, (750, 500), "{who} made {n} alike connections"),
 )
 
 
-def volumes(schema: Schema, values: Matrix) -> Matrix | None:
-    """Packets forward and backward, then bytes, where the meter counts them."""
-    for names in _VOLUMES:
-        if set(names) <= set(schema.features):
-            return values[:, [schema.features.index(name) for name in names]]
-    return None
-
-
-def _mix(first: Keys, second: Keys) -> Keys:
-    mixed = (first ^ (first >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9) + second
-    return np.asarray((mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x94D049BB133111EB))
-
-
-class _Table:
-    def __init__(self, columns: int, cells: int = _CELLS) -> None:
-        self.owners = np.zeros(cells, np.uint64)
-        self.values = np.zeros((columns, cells), np.float32)
-        self._shift = np.uint64(64 - cells.bit_length() + 1)
-
-    def claim(self, keys: Keys) -> tuple[NDArray[np.intp], Mask, Mask]:
-        """Each key's cell, whether the key is new there, and whether it kept the cell."""
-        cells = (keys >> self._shift).astype(np.intp)
-        new = self.owners[cells] != keys
-        self.values[:, cells[new]] = 0
-        self.owners[cells[new]] = keys[new]
-        return cells, new, self.owners[cells] == keys
-
-    def peek(self, keys: Keys) -> Matrix:
-        """Each key's first value, or 0 for a key with no cell."""
-        cells = (keys >> self._shift).astype(np.intp)
-        return np.asarray(self.values[0][cells] * (self.owners[cells] == keys))
+class _Saved(msgspec.Struct):
+    since: float | None = None
+    baselines: dict[int, Baseline] = {}
 
 
 class Evidence:
     def __init__(self) -> None:
-        self._seen = _Table(0, 2**20)
-        self._totals = _Table(1, 2**18)
-        #: For each subject and slot: the count, and the baseline when the slot began.
-        self._slots = {signal.kind: _Table(2) for signal in SIGNALS}
-        self._baselines = {signal.kind: _Table(1) for signal in SIGNALS}
-        self._aged_at: float | None = None
+        self._seen = Seen(20)
+        # Signals that count most flows get more room, and cannot crowd out the others.
+        self._tallies = {
+            signal.kind: Tally(19 if signal.flows in ("all", "connection") else 17)
+            for signal in SIGNALS
+        }
+        self._sent, self._flagged, self._crowds = Tally(17), Tally(17), Tally(17)
+        self._seen_flagged = Seen(18)
+        self._baselines = Baselines()
+        self._since: float | None = None
 
     def observe(
         self, flows: pl.DataFrame, volume: Matrix | None, rate: float, now: float
     ) -> pl.DataFrame:
         """Count `flows`. Gives each one's signal or -1, with the count and the usual count."""
-        self._age(now)
+        self._since = now if self._since is None else self._since
+        warm = now - self._since >= WARM_UP_SECONDS
         signals = np.full(flows.height, -1, np.int8)
         counts, usuals = np.zeros((2, flows.height), np.float32)
-        known = (flows["src_ip"].is_not_null() & flows["dst_ip"].is_not_null()).to_numpy()
-        if known.any():
-            keys, masks = _traits(flows, volume)
-            for index, signal in reversed(list(enumerate(SIGNALS))):
-                rows = np.flatnonzero(masks[signal.flows] & known)
-                least = self._expected(signal, keys, rows, rate)
-                count, usual, fired = self._count(signal, keys, rows, least)
+        batch = _Batch(Traits.of(flows, volume), rate)
+        self._note_context(batch)
+        # Backwards: the first signal has the last word, and may use the counts of later ones.
+        for index, signal in reversed(list(enumerate(SIGNALS))):
+            if not len(rows := self._counted(signal, batch)):
+                continue
+            count = self._count(index, batch, rows)
+            # Smaller counts could never raise a limit, so they need no baseline.
+            if (busy := count * _FACTOR >= signal.floors[1]).any():
+                rows, count = rows[busy], count[busy]
+                usual, fired = self._judge(index, batch, rows, count, signal.floors[warm])
+                if signal.kind == "surge":  # The service's other clients are bystanders.
+                    fired &= batch.traits.kinds["flagged"][rows]
                 rows = rows[fired]
                 signals[rows], counts[rows], usuals[rows] = index, count[fired], usual[fired]
         return pl.DataFrame({"signal": signals, "count": counts, "usual": usuals})
 
-    def _expected(
-        self, signal: Signal, keys: dict[str, Keys], rows: NDArray[np.intp], rate: float
-    ) -> Matrix | float:
-        """The flagged flows that the subject's volume alone could explain."""
-        if signal.flows != "flagged":
-            return 0.0
-        cells, _, kept = self._totals.claim(_mix(keys[signal.subject], keys["slot"]))
-        np.add.at(self._totals.values[0], cells[kept], np.float32(1))
-        expected = self._totals.values[0][cells[rows]] * min(_RATE_FACTOR * rate, 0.5)
-        return np.asarray(expected + 4 * np.sqrt(expected), np.float32)
+    def _note_context(self, batch: "_Batch") -> None:
+        """Count what may explain flagged flows: each source's volume, and each service's crowd."""
+        traits = batch.traits
+        self._sent.add(batch.windows("source"))
+        if len(rows := np.flatnonzero(traits.kinds["flagged"])):
+            self._flagged.add(batch.windows("service")[rows])
+            days = batch.days(rows)
+            self._crowds.add(days[self._seen_flagged.first(mix(days, traits.keys["source"][rows]))])
 
-    def _count(
-        self, signal: Signal, keys: dict[str, Keys], rows: NDArray[np.intp], least: Matrix | float
-    ) -> tuple[Matrix, Matrix, Mask]:
-        slots, baselines = self._slots[signal.kind], self._baselines[signal.kind]
-        subjects = keys[signal.subject][rows]
-        windows = _mix(subjects, keys["slot"][rows])
-        if signal.subject == "pair":
-            windows = _mix(windows, keys["shape"][rows])
-        cells, new, kept = slots.claim(windows)
-        counted = np.flatnonzero(kept)
-        if signal.distinct:
-            pairs = _mix(
-                windows, keys[signal.distinct][rows] + np.uint64(SIGNALS.index(signal) << 32)
-            )
-            unseen = np.flatnonzero(self._seen.claim(pairs)[1] & kept)
-            counted = unseen[pl.Series(pairs[unseen]).arg_unique().to_numpy()]
-        np.add.at(slots.values[0], cells[counted], np.float32(1))
+    def _counted(self, signal: Signal, batch: "_Batch") -> Rows:
+        rows = np.flatnonzero(batch.traits.kinds[signal.flows])
+        if signal.kind == "source_alerts":
+            return rows[self._crowd(batch, rows) < _SMALLEST_CROWD]
+        if signal.kind == "chorus":
+            return rows[self._tallies["repeats"][batch.windows("repeat")[rows]] >= _CALLS]
+        return rows
 
-        slots.values[1][cells[new & kept]] = baselines.peek(subjects[new & kept])
-        count, usual = slots.values[0][cells] * kept, slots.values[1][cells]
-        limit = np.maximum(np.maximum(_FACTOR * usual, signal.floor), least)
+    def _crowd(self, batch: "_Batch", rows: Rows) -> Counts:
+        """How many sources had flagged flows on each row's service, that day or the one before."""
+        return np.maximum(self._crowds[batch.days(rows)], self._crowds[batch.days(rows, back=1)])
+
+    def _count(self, index: int, batch: "_Batch", rows: Rows) -> Counts:
+        signal = SIGNALS[index]
+        tally, windows = self._tallies[signal.kind], batch.windows(signal.subject)[rows]
+        if signal.distinct is None:
+            tally.add(windows)
+        else:
+            members = mix(windows + np.uint64(index), batch.traits.keys[signal.distinct][rows])
+            tally.add(windows[self._seen.first(members)])
+        return tally[windows]
+
+    def _judge(
+        self, index: int, batch: "_Batch", rows: Rows, count: Counts, floor: int
+    ) -> tuple[NDArray[np.float64], Mask]:
+        """Compare each subject's count with its baseline, and teach the baseline."""
+        signal = SIGNALS[index]
+        _, first, owners = np.unique(batch.windows(signal.subject)[rows], True, True)
+        rows, count = rows[first], count[first]
+        subjects = mix(batch.traits.keys[signal.subject][rows], np.uint64(index)).tolist()
+        baselines, slots = (
+            list(map(self._baselines.of, subjects)),
+            batch.traits.slots[rows].tolist(),
+        )
+        least = self._least(signal, batch, rows, count, floor)
+        usual = np.zeros(len(rows))
+        for place in np.flatnonzero(count >= least):
+            usual[place] = baselines[place].usual(slots[place])
+        limit = np.maximum(_FACTOR * usual, least)
         fired = count >= limit
         learnt = np.where(fired, _GROWTH * limit / _FACTOR, count)
-        # Small counts cannot raise a limit, so passers-by never evict a busy host's baseline.
-        busy = np.flatnonzero(learnt > signal.floor / _FACTOR)
-        places, _, own = baselines.claim(subjects[busy])
-        np.maximum.at(baselines.values[0], places[own], learnt[busy][own])
-        return count, usual, fired
+        for baseline, slot, one in zip(baselines, slots, learnt.tolist(), strict=True):
+            baseline.learn(slot, one)
+        return usual[owners], fired[owners]
 
-    def _age(self, now: float) -> None:
-        if self._aged_at is None or now - self._aged_at >= SLOT_SECONDS:
-            for table in self._baselines.values():
-                table.values *= 0.5 ** ((now - (self._aged_at or now)) / _HALF_LIFE_SECONDS)
-            self._aged_at = now
+    def _least(
+        self, signal: Signal, batch: "_Batch", rows: Rows, count: Counts, floor: int
+    ) -> NDArray[np.float64]:
+        """The smallest count that the traffic around each subject does not explain."""
+        least = np.full(len(rows), float(floor))
+        services = batch.windows("service")[rows]
+        if signal.kind == "surge":
+            # Drift changes scores and not traffic, so it is the traffic that must have grown.
+            crowd = self._crowds[batch.days(rows, back=1)]
+            least = np.maximum(least, signal.floors[1] * crowd.clip(1, _MAX_CROWD))
+            least[4 * self._flagged[services] < count] = np.inf
+        elif signal.flows in ("flagged", "matched"):
+            sent = self._sent[batch.windows("source")[rows]]
+            if signal.subject == "pair":
+                least *= self._crowd(batch, rows).clip(1, _MAX_CROWD)
+                sent = np.minimum(sent, self._tallies["surge"][services])
+            expected = sent * min(_RATE_FACTOR * batch.rate, 0.5)
+            least = np.maximum(least, expected + 4 * np.sqrt(expected))
+        return least
 
     def baselines(self) -> bytes:
         """What is worth keeping across a restart."""
-        busy = {
-            kind: [table.owners[cells].tolist(), table.values[0][cells].tolist()]
-            for kind, table in self._baselines.items()
-            for cells in [np.flatnonzero(table.values[0])]
-        }
-        return msgspec.msgpack.encode(busy)
+        return msgspec.msgpack.encode(_Saved(self._since, self._baselines.snapshot()))
 
     def restore(self, saved: bytes) -> None:
-        for kind, (subjects, usual) in msgspec.msgpack.decode(saved).items():
-            if (table := self._baselines.get(kind)) is not None:
-                cells = table.claim(np.array(subjects, np.uint64))[0]
-                np.maximum.at(table.values[0], cells, np.array(usual, np.float32))
+        state = msgspec.msgpack.decode(saved, type=_Saved)
+        self._since, self._baselines = state.since, Baselines(state.baselines)
 
 
-def _traits(flows: pl.DataFrame, volume: Matrix | None) -> tuple[dict[str, Keys], dict[str, Mask]]:
-    source, target = (flows[name].hash().to_numpy() for name in ("src_ip", "dst_ip"))
-    port, source_port, protocol = (
-        flows[name].fill_null(0).to_numpy() for name in ("dst_port", "src_port", "protocol")
-    )
-    service = _mix(target, port.astype(np.uint64))
-    keys = {
-        "source": source,
-        "target": target,
-        "port": port.astype(np.uint64),
-        "service": service,
-        "pair": _mix(service, source),
-        "slot": (flows["time"].to_numpy() // SLOT_SECONDS).astype(np.uint64),
-        "shape": np.zeros(flows.height, np.uint64),
-    }
-    brief = lookup = np.zeros(flows.height, np.bool_)
-    if volume is not None:
-        sent, answered, bytes_sent, bytes_answered = np.clip(np.nan_to_num(volume.T), 0, 1e15)
-        # No answer, or a TCP connection too short to have carried any data.
-        brief = (answered == 0) | ((protocol != 17) & (sent + answered <= 4))
-        lookup = (protocol == 17) & (answered > 0)
-        # Alike means within a factor of two in the bytes of each direction.
-        keys["shape"] = (np.frexp(bytes_sent)[1] * 64 + np.frexp(bytes_answered)[1]).astype(
-            np.uint64
-        )
-    # Legacy meters cut a connection's end into a flow of its own, from server to client.
-    to_server = (port < 32_768) | (source_port >= 1_024)
-    masks = {
-        "all": np.ones(flows.height, np.bool_),
-        "flagged": flows["flagged"].to_numpy(),
-        "brief": brief & to_server,
-        "not_lookup": ~lookup & (volume is not None),
-    }
-    return keys, masks
+class _Batch:
+    def __init__(self, traits: Traits, rate: float) -> None:
+        self.traits, self.rate = traits, rate
+        self._windows: dict[str, NDArray[np.uint64]] = {}
+
+    def windows(self, subject: str) -> NDArray[np.uint64]:
+        """A key for each flow's subject in its slot."""
+        if subject not in self._windows:
+            slots = self.traits.slots.view(np.uint64)
+            self._windows[subject] = mix(self.traits.keys[subject], slots)
+        return self._windows[subject]
+
+    def days(self, rows: Rows, back: int = 0) -> NDArray[np.uint64]:
+        """A key for each row's service on its day, or on one before."""
+        days = self.traits.slots[rows] // _SLOTS_IN_DAY - back
+        return mix(self.traits.keys["service"][rows], days.view(np.uint64))

@@ -63,7 +63,7 @@ class Digester:
             sources = facts["src_ip"].hash() * facts["src_ip"].is_not_null()
             decision.detector.observe(flows.values, scores, sources.to_numpy())
 
-        evidence = self.evidence.observe(facts, volumes(schema, flows.values), rate, now)
+        evidence = self.evidence.observe(facts, volumes(schema, flows.values, meter), rate, now)
         notable = facts.hstack(evidence).filter(pl.col("flagged") | (pl.col("signal") >= 0))
         if notable.is_empty():
             return []

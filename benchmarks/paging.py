@@ -1,0 +1,287 @@
+"""Count pages in a simulated week: `python -m benchmarks.paging DATA_FOLDER`.
+
+Each real row is scored once. The week's flows point at those rows, and go through the product's
+own evidence, sightings and incident book. A page is an incident that becomes severe, and
+it is closed an hour later.
+"""
+
+import argparse
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.detection import datasets
+from benchmarks.detection.datasets import BENIGN, LABEL
+from benchmarks.detection.runs import read_split
+from benchmarks.first_labels import as_flows, verdict_on
+from benchmarks.office import MONDAY, Office
+from flowsieve.flows import Flows, labels
+from flowsieve.flows.files import read_flows
+from flowsieve.incidents.book import IncidentBook, Report
+from flowsieve.incidents.evidence import SIGNALS, SLOT_SECONDS, Evidence, volumes
+from flowsieve.incidents.incident import Incident
+from flowsieve.incidents.sightings import sight
+from flowsieve.pipeline.digest import CLOSE_MATCH
+from flowsieve.scoring.bank import Bank
+from flowsieve.scoring.model import Model
+from flowsieve.store.ledger import new_id
+from flowsieve.store.sqlite import SqliteStore
+
+HOSTS, RATE = 300, 0.001
+#: The start is cold, and at the busiest time of day.
+START = MONDAY + 10 * 3_600
+_BATCH_SECONDS, _FIRST_BATCH_SECONDS = 300, 10
+_ANSWER_SECONDS = 3_600
+_UDP_PORTS = [53, 123, 137, 138, 1900, 5353, 5355]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    labels: int
+    days: float = 7
+    #: Days after the start from which five times as many benign flows are flagged.
+    drift_from: float = np.inf
+    attacks: bool = True
+    #: Whether five flows of every family have been confirmed as attacks.
+    confirmed: bool = False
+    #: Flows arrive up to this many seconds late, and so out of order.
+    lateness: int = 0
+    volume: float = 1
+    dataset: str = "ids2017-corrected"
+
+
+SCENARIOS = {
+    "60 labels": Scenario(60),
+    "60 labels, drift": Scenario(60, drift_from=2),
+    "no labels": Scenario(0),
+    "no labels, drift": Scenario(0, drift_from=2),
+    "verdicts": Scenario(60, confirmed=True),
+    "cold drift": Scenario(60, 2, drift_from=0, attacks=False),
+    "late flows": Scenario(60, 2, lateness=1_800, attacks=False),
+    "quiet network": Scenario(60, volume=0.002, attacks=False),
+    "legacy meter": Scenario(60, 2, attacks=False, dataset="ids2017"),
+}
+
+
+@dataclass
+class Pager:
+    """The product's path from scored flows to pages."""
+
+    evidence: Evidence = field(default_factory=Evidence)
+    book: IncidentBook = field(default_factory=lambda: IncidentBook(SqliteStore(Path(":memory:"))))
+    paged: set[str] = field(default_factory=set)
+    false_pages: list[str] = field(default_factory=list)
+    #: When each severe incident will be closed. One left open would swallow later pages.
+    answering: list[tuple[float, str]] = field(default_factory=list)
+    flows: int = 0
+    flagged: int = 0
+    evidence_seconds: float = 0
+
+    def take(self, flows: pl.DataFrame, now: float) -> None:
+        volume = flows["volume"].to_numpy()
+        start = time.thread_time()
+        found = self.evidence.observe(flows, volume, RATE, now)
+        self.evidence_seconds += time.thread_time() - start
+        self.flows += flows.height
+        self.flagged += (flows["flagged"] & flows["family"].is_null()).sum()
+        notable = flows.hstack(found).filter(pl.col("flagged") | (pl.col("signal") >= 0))
+        while self.answering and self.answering[0][0] <= now:
+            self.book.set_state(self.answering.pop(0)[1], "closed")
+        if notable.is_empty():
+            return
+        sightings = sight(notable.with_row_index("row"), "", np.zeros((notable.height, 0)))
+        for change in self.book.record([Report(new_id(), sightings)], now):
+            if (incident := change.incident).severity == "high" and change.was != "high":
+                self.answering.append((now + _ANSWER_SECONDS, incident.id))
+                if (family := cause(incident, notable)) is not None:
+                    self.paged.add(family)
+                    continue
+                why = [one.text for one in incident.findings.values()] or ["A close match."]
+                self.false_pages.append(f"day {(now - START) / 86_400:.2f}: {why[0]}")
+
+
+def cause(incident: Incident, batch: pl.DataFrame) -> str | None:
+    """The true family of most of the flows that made the incident severe. None is benign."""
+    subjects = {finding.subject for finding in incident.findings.values()}
+    families = Counter(
+        flow["family"]
+        for flow in batch.filter(pl.col("close") | (pl.col("signal") >= 0)).iter_rows(named=True)
+        if (flow["signal"] >= 0 and SIGNALS[flow["signal"]].finding(flow).subject in subjects)
+        or (
+            flow["close"]
+            and flow["name"] == incident.name
+            and flow["src_ip"] in incident.sources.top
+        )
+    )
+    return max(families, key=families.get, default=None)
+
+
+@cache
+def trained(folder: Path, seed: int, labelled: int) -> tuple[Model, Flows]:
+    """A model, and benign rows that it has not seen."""
+    from flowsieve_training.options import Options
+    from flowsieve_training.training import train
+
+    split = datasets.few_labels(datasets.load(folder), seed, labelled, 0.1 if labelled else 0)
+    model = Model(train(read_split(split, seed=seed)[0], Options(RATE, seed)))
+    return model, as_flows(split.test[split.test[LABEL] == BENIGN], model.schema)
+
+
+def scored(bank: Bank, flows: Flows) -> pl.DataFrame:
+    result, schema = bank.score(flows.values), bank.model.schema
+    threshold, matches = bank.model.calibration.threshold, result.matches
+    names = pl.Series([*(verdict.name for verdict in bank.attacks), None], dtype=pl.String)
+    return flows.endpoints().with_columns(
+        score=result.scores,
+        threshold=threshold,
+        flagged=result.scores >= threshold,
+        name=names.gather(matches.verdicts) if matches else pl.lit(None, pl.String),
+        close=matches.similarities >= CLOSE_MATCH if matches else False,
+        volume=pl.Series(volumes(schema, flows.values, schema.meter)),
+        family=pl.lit(None, pl.String) if flows.labels is None else flows.labels,
+    )
+
+
+def read_attacks(folder: Path, model: Model) -> Flows:
+    """Every attack row as it was published: a scan's flows are mostly repeats."""
+    files = datasets.files(folder)
+    flows = Flows.concat([one for path in files for one in read_flows(path, model.schema, True)])
+    return flows.take((flows.labels != labels.BENIGN).arg_true().to_numpy().astype(np.intp))
+
+
+def scheduled(attacks: pl.DataFrame, days: float, random: np.random.Generator) -> pl.DataFrame:
+    """The families one by one, each with its own pace, so that none pages for another."""
+    families = random.permutation(attacks["family"].unique().sort().to_numpy())
+    turn = days * 86_400 / (len(families) + 1)
+    starts = {name: START + turn * (n + random.random() / 4) for n, name in enumerate(families)}
+    since = pl.col("time") - pl.col("time").min().over("family")
+    return attacks.with_columns(time=since + pl.col("family").replace_strict(starts)).sort("time")
+
+
+def with_endpoints(rows: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
+    """Make up what the legacy rows lack. A row to a client's port is a server's teardown."""
+    port, reverse = pl.col("dst_port"), pl.col("dst_port") >= 32_768
+    servers = pl.Series((1_500 ** random.random(rows.height)).astype(int))
+    server = pl.when(port.is_in([80, 443]) | reverse).then(servers).otherwise(0)
+    return rows.with_columns(
+        dst_ip=pl.format("203.0.{}.{}", server // 250, server % 250),
+        src_port=pl.when(reverse)
+        .then(random.choice([80, 443, 8080], rows.height))
+        .otherwise(50_000),
+        protocol=pl.when(port.is_in(_UDP_PORTS)).then(17).otherwise(6),
+        reverse=reverse,
+    )
+
+
+def flag_share(rows: pl.DataFrame, weights: np.ndarray, share: float) -> pl.DataFrame:
+    """Flag the highest-scoring rows as well, until they make up at least `share` of the flows."""
+    order = np.argsort(-rows["score"].to_numpy(), kind="stable")
+    extra = np.zeros(rows.height, bool)
+    extra[order[: np.searchsorted(weights[order].cumsum(), share) + 1]] = True
+    return rows.with_columns(flagged=pl.col("flagged") | extra)
+
+
+def benign_slots(
+    rows: pl.DataFrame, scenario: Scenario, flows_a_day: int, seed: int
+) -> Iterator[tuple[float, pl.DataFrame]]:
+    random = np.random.default_rng(seed)
+    real = rows["src_ip"].drop_nulls().value_counts(sort=True)["src_ip"].head(12).sort().to_list()
+    hosts = pl.Series(real + [f"10.0.{n // 250}.{n % 250}" for n in range(HOSTS - len(real))])
+    if not real:
+        rows = with_endpoints(rows, random)
+    office = Office(rows, HOSTS, int(flows_a_day * scenario.volume), seed)
+    usual = flag_share(rows, office.weights, RATE)
+    drifted = flag_share(usual, office.weights, 5 * office.weights[usual["flagged"]].sum())
+    for start in range(START, START + int(scenario.days * 86_400), SLOT_SECONDS):
+        slot = office.slot(start)
+        source = drifted if start >= START + scenario.drift_from * 86_400 else usual
+        flows = source[slot.rows].with_columns(src_ip=hosts.gather(slot.hosts), time=slot.times)
+        if not real:
+            ends = pl.col("src_ip"), pl.col("dst_ip")
+            flows = flows.with_columns(
+                src_ip=pl.when("reverse").then(ends[1]).otherwise(ends[0]),
+                dst_ip=pl.when("reverse").then(ends[0]).otherwise(ends[1]),
+            ).drop("reverse")
+        yield start, flows
+
+
+def simulate(data: Path, scenario: Scenario, flows_a_day: int, seed: int) -> Pager:
+    folder, random = data / scenario.dataset, np.random.default_rng(seed)
+    model, benign = trained(folder, seed, scenario.labels)
+    bank, attacks = Bank(model), read_attacks(folder, model)
+    if scenario.confirmed:
+        families = attacks.labels.to_numpy()
+        five = {
+            one: random.choice(np.flatnonzero(families == one), 5) for one in np.unique(families)
+        }
+        bank = Bank(model, [verdict_on(attacks.take(r), model.schema, n) for n, r in five.items()])
+    replayed = scheduled(scored(bank, attacks), scenario.days, random) if scenario.attacks else None
+    return replay(scored(bank, benign), replayed, scenario, flows_a_day, seed)
+
+
+def replay(
+    rows: pl.DataFrame,
+    attacks: pl.DataFrame | None,
+    scenario: Scenario,
+    flows_a_day: int,
+    seed: int,
+) -> Pager:
+    pager, random = Pager(), np.random.default_rng(seed)
+    waiting = None if attacks is None else attacks.with_columns(arrives="time")
+    for start, flows in benign_slots(rows, scenario, flows_a_day, seed):
+        late = random.random(flows.height) * scenario.lateness
+        flows = flows.with_columns(arrives=pl.col("time") + late)
+        if waiting is not None:
+            due = waiting["arrives"] < start + SLOT_SECONDS
+            if due.any():
+                flows = pl.concat([flows, waiting.filter(due)]).sort("arrives")
+                waiting = waiting.filter(~due)
+        if scenario.lateness:
+            flows = flows.sort("arrives")
+            waiting = flows.filter(pl.col("arrives") >= start + SLOT_SECONDS)
+        # When nothing is known yet, a large batch would show the evidence too much at once.
+        fresh = start in (START, START + scenario.drift_from * 86_400)
+        step = _FIRST_BATCH_SECONDS if fresh else _BATCH_SECONDS
+        edges = np.arange(start, start + SLOT_SECONDS + 1, step)
+        cuts = np.searchsorted(flows["arrives"].to_numpy(), edges)
+        for now, low, high in zip(edges[1:], cuts, cuts[1:], strict=False):
+            pager.take(flows[low:high], float(now))
+    return pager
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds ids2017-corrected/ and ids2017/")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
+    parser.add_argument("--flows-a-day", type=int, default=7_000_000)
+    given = parser.parse_args()
+    for seed in given.seeds:
+        for name in given.scenarios:
+            scenario = SCENARIOS[name]
+            report(
+                f"{name}, seed {seed}",
+                scenario,
+                simulate(given.data, scenario, given.flows_a_day, seed),
+            )
+
+
+def report(name: str, scenario: Scenario, pager: Pager) -> None:
+    print(
+        f"{name}: {pager.flows:,} flows in {scenario.days:g} days, "
+        f"{pager.flagged:,} benign ones flagged; false pages: {len(pager.false_pages)}; "
+        f"evidence took {1e6 * pager.evidence_seconds / pager.flows:.2f} µs a flow"
+    )
+    if scenario.attacks:
+        print(f"  {len(pager.paged)} families paged: {', '.join(sorted(pager.paged))}")
+    print(*(f"  {page}" for page in pager.false_pages[:10]), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
