@@ -84,9 +84,14 @@ _CSV = {
 VARIANTS = {name: (content, "csv") for name, content in _CSV.items()} | {
     "json": (json.dumps(_OBJECTS).encode(), "json"),
     "json indented": (b"\xef\xbb\xbf" + json.dumps(_OBJECTS, indent=2).encode(), "json"),
-    "json strings": (json.dumps([dict(zip(HEADER, r, strict=True)) for r in ROWS]).encode(), "json"),
+    "json strings": (
+        json.dumps([dict(zip(HEADER, r, strict=True)) for r in ROWS]).encode(),
+        "json",
+    ),
     "json keys differing by row": (
-        json.dumps([{f"x{n}": {}, **dict(reversed(o.items()))} for n, o in enumerate(_OBJECTS)]).encode(),
+        json.dumps(
+            [{f"x{n}": {}, **dict(reversed(o.items()))} for n, o in enumerate(_OBJECTS)]
+        ).encode(),
         "json",
     ),
     "ndjson": ("".join(json.dumps(flow) + "\r\n\n" for flow in _OBJECTS).encode(), "ndjson"),
@@ -96,4 +101,4 @@ VARIANTS = {name: (content, "csv") for name, content in _CSV.items()} | {
     "arrow stream": (_written(_FRAME.write_ipc_stream), "arrow"),
     "arrow compressed": (_written(_FRAME.write_ipc_stream, compression="zstd"), "arrow"),
     "feather": (_written(lambda to: pyarrow.feather.write_feather(_FRAME.to_arrow(), to)), "arrow"),
-}  # fmt: skip
+}

@@ -1,0 +1,62 @@
+"""Which of the graph's nodes run where, and whether a GPU agrees with the CPU."""
+
+import json
+import tempfile
+import timeit
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.scoring.bundle import Bundle
+from flowsieve.scoring.model import Model
+
+
+def report(folder: Path) -> None:
+    bundle = Bundle.load(folder)
+    try:
+        cuda = Model(bundle, "cuda")
+    except FlowsieveError as error:
+        print(f"Unmeasured. {error}\n")
+        _count_nodes(bundle)
+        return
+    cpu, flows = (
+        Model(bundle, "cpu"),
+        np.resize(bundle.references, (32_768, len(cuda.schema.features))),
+    )
+    print(
+        f"Largest difference in score: {np.abs(cpu.score(flows) - cuda.score(flows)).max():.2g}\n"
+    )
+    print("| Flows | CPU, µs a flow | CUDA, µs a flow |\n|---|---|---|")
+    for size in (1, 128, 2_048, 32_768):
+        best = (
+            min(timeit.repeat(lambda m=model, n=size: m.score(flows[:n]), number=1, repeat=9))
+            for model in (cpu, cuda)
+        )
+        print(f"| {size:,} | {' | '.join(f'{seconds / size * 1e6:.2f}' for seconds in best)} |")
+    _as_placed(bundle, flows[:1_000])
+
+
+def _count_nodes(bundle: Bundle) -> None:
+    kinds = Counter(node.op_type for node in onnx.load_from_string(bundle.graph).graph.node)
+    trees = sum(count for kind, count in kinds.items() if kind.startswith("TreeEnsemble"))
+    print(f"Here all {kinds.total()} nodes run on the CPU. The {trees} tree ensembles always do.")
+
+
+def _as_placed(bundle: Bundle, flows: np.ndarray) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        options = onnxruntime.SessionOptions()
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+        providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+        session = onnxruntime.InferenceSession(bundle.graph, options, providers)
+        session.run(None, {"features": flows})
+        events = json.loads(Path(session.end_profiling()).read_text())
+    nodes = (event["args"] for event in events if "provider" in event.get("args", {}))
+    print("\n| Provider | Node | Count |\n|---|---|---|")
+    for (provider, kind), count in sorted(
+        Counter((n["provider"], n["op_name"]) for n in nodes).items()
+    ):
+        print(f"| {provider} | {kind} | {count} |")
