@@ -52,6 +52,8 @@ class Scenario:
     confirmed: bool = False
     #: Flows arrive up to this many seconds late, and so out of order.
     lateness: int = 0
+    #: Whether every host has servers of its own, so that no other client explains its alerts.
+    private: bool = False
     volume: float = 1
     dataset: str = "ids2017-corrected"
 
@@ -63,6 +65,7 @@ SCENARIOS = {
     "no labels, drift": Scenario(0, drift_from=2),
     "verdicts": Scenario(60, confirmed=True),
     "cold drift": Scenario(60, 2, drift_from=0, attacks=False),
+    "private servers": Scenario(60, 3, drift_from=0, attacks=False, private=True),
     "late flows": Scenario(60, 2, lateness=1_800, attacks=False),
     "quiet network": Scenario(60, volume=0.002, attacks=False),
     "legacy meter": Scenario(60, 2, attacks=False, dataset="ids2017"),
@@ -202,6 +205,8 @@ def benign_slots(
         slot = office.slot(start)
         source = drifted if start >= START + scenario.drift_from * 86_400 else usual
         flows = source[slot.rows].with_columns(src_ip=hosts.gather(slot.hosts), time=slot.times)
+        if scenario.private:
+            flows = flows.with_columns(dst_ip=pl.concat_str("dst_ip", "src_ip", separator="/"))
         if not real:
             ends = pl.col("src_ip"), pl.col("dst_ip")
             flows = flows.with_columns(

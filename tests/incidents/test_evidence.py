@@ -124,9 +124,10 @@ def test_an_old_peak_fades(evidence):
     assert fired(evidence, flows(900, slot=3 * 672)) == {"repeats"}
 
 
-def test_flagged_flows_are_explained_by_the_other_clients_of_a_service(evidence):
+def test_flagged_flows_are_explained_by_others_that_have_the_same(evidence):
     fired(evidence, flows(10, flagged=True, src_ip=host))
     assert not fired(evidence, flows(60, slot=2, flagged=True))
+    assert not fired(evidence, flows(60, slot=2, flagged=True, dst_ip="10.9.0.3"))
     assert fired(evidence, flows(60, slot=2, flagged=True, dst_port=22)) == {"pair_alerts"}
 
 

@@ -26,8 +26,9 @@ _FACTOR = 4
 _GROWTH = 1.15
 # Flagged flows must also be this many times the share that the operator asked for.
 _RATE_FACTOR = 10
-# Flagged flows are the model's quarrel with a service when its other clients have them too. Each
-# such client raises the floor once more, up to this many times.
+# False alerts cluster. Every source in the *crowd* that had flagged flows to the same service, or
+# of the same look, raises the floor once more, up to this many times.
+_SHARED = ("service", "look")
 _MAX_CROWD = 25
 _SMALLEST_CROWD = 3
 # A source keeps calling a service when it makes this many alike connections in a slot.
@@ -127,8 +128,9 @@ class Evidence:
         self._sent.add(batch.windows("source"))
         if len(rows := np.flatnonzero(traits.kinds["flagged"])):
             self._flagged.add(batch.windows("service")[rows])
-            days = batch.days(rows)
-            self._crowds.add(days[self._seen_flagged.first(mix(days, traits.keys["source"][rows]))])
+            sources = traits.keys["source"][rows]
+            for days in (batch.days(shared, rows) for shared in _SHARED):
+                self._crowds.add(days[self._seen_flagged.first(mix(days, sources))])
 
     def _counted(self, signal: Signal, batch: "_Batch") -> Rows:
         rows = np.flatnonzero(batch.traits.kinds[signal.flows])
@@ -139,8 +141,9 @@ class Evidence:
         return rows
 
     def _crowd(self, batch: "_Batch", rows: Rows) -> Counts:
-        """How many sources had flagged flows on each row's service, that day or the one before."""
-        return np.maximum(self._crowds[batch.days(rows)], self._crowds[batch.days(rows, back=1)])
+        """How many sources had flagged flows like each row, on its day or the one before."""
+        days = [batch.days(shared, rows, back) for shared in _SHARED for back in (0, 1)]
+        return np.asarray(self._crowds[np.stack(days)].max(axis=0))
 
     def _count(self, index: int, batch: "_Batch", rows: Rows) -> Counts:
         signal = SIGNALS[index]
@@ -183,8 +186,9 @@ class Evidence:
         services = batch.windows("service")[rows]
         if signal.kind == "surge":
             # Drift changes scores and not traffic, so it is the traffic that must have grown.
-            crowd = self._crowds[batch.days(rows, back=1)]
+            crowd = self._crowds[batch.days("service", rows, back=1)]
             least = np.maximum(least, signal.floors[1] * crowd.clip(1, _MAX_CROWD))
+            least[self._crowds[batch.days("service", rows)] < _SMALLEST_CROWD] = np.inf
             least[4 * self._flagged[services] < count] = np.inf
         elif signal.flows in ("flagged", "matched"):
             sent = self._sent[batch.windows("source")[rows]]
@@ -216,7 +220,7 @@ class _Batch:
             self._windows[subject] = mix(self.traits.keys[subject], slots)
         return self._windows[subject]
 
-    def days(self, rows: Rows, back: int = 0) -> NDArray[np.uint64]:
-        """A key for each row's service on its day, or on one before."""
+    def days(self, subject: str, rows: Rows, back: int = 0) -> NDArray[np.uint64]:
+        """A key for each row's subject on its day, or on one before."""
         days = self.traits.slots[rows] // _SLOTS_IN_DAY - back
-        return mix(self.traits.keys["service"][rows], days.view(np.uint64))
+        return mix(self.traits.keys[subject][rows], days.view(np.uint64))

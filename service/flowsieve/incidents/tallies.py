@@ -89,7 +89,6 @@ class Baselines:
 
     def __init__(self, known: dict[int, Baseline] | None = None) -> None:
         self._known = OrderedDict(known or {})
-        self.forgotten = 0
 
     def of(self, subject: int) -> Baseline:
         if subject in self._known:
@@ -98,7 +97,6 @@ class Baselines:
             self._known[subject] = Baseline()
             if len(self._known) > MAX_BASELINES:
                 self._known.popitem(last=False)
-                self.forgotten += 1
         return self._known[subject]
 
     def snapshot(self) -> dict[int, Baseline]:

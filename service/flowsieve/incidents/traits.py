@@ -43,7 +43,8 @@ def volumes(schema: Schema, values: Matrix, meter: str) -> Matrix | None:
 @dataclass
 class Traits:
     slots: NDArray[np.int64]
-    #: Hashes of each flow's "source", "target", "port", "service", "pair" and "repeat".
+    #: Hashes of each flow's "source", "target", "port", "service" (target and port), "pair"
+    #: (source and service), "look" (port and size) and "repeat" (pair and size).
     keys: dict[str, Keys]
     #: Which flows are of each kind that a signal may count.
     kinds: dict[str, Mask]
@@ -58,7 +59,7 @@ class Traits:
         known = (flows["src_ip"].is_not_null() & flows["dst_ip"].is_not_null()).to_numpy()
         counted = known & (udp | ~_from_server(source_port, port))
         service = mix(target, port.astype(np.uint64))
-        pair = repeat = mix(service, source)
+        pair = repeat = look = mix(service, source)
         brief = probe = connection = np.zeros(flows.height, np.bool_)
         if volume is not None:
             sent, answered, bytes_sent, bytes_answered, *flags = volume.T
@@ -71,7 +72,8 @@ class Traits:
             connection = (~udp | brief) & ~leftover
             # Alike means within a factor of two in the bytes of each direction.
             shape = np.frexp(bytes_sent)[1] * 256 + np.frexp(bytes_answered)[1]
-            repeat = mix(pair, shape.astype(np.uint64))
+            look = mix(port.astype(np.uint64) << np.uint64(32), shape.astype(np.uint64))
+            repeat = mix(pair, look)
         flagged = flows["flagged"].to_numpy() & counted
         return Traits(
             np.floor(flows["time"].to_numpy() / SLOT_SECONDS).astype(np.int64),
@@ -81,6 +83,7 @@ class Traits:
                 "port": port.astype(np.uint64),
                 "service": service,
                 "pair": pair,
+                "look": look,
                 "repeat": repeat,
             },
             {
