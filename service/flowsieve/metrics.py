@@ -98,9 +98,10 @@ class ServiceCollector(Collector):
         yield gauge(
             "store_up", "1 while the store can be read and written.", not service.store_problem
         )
-        yield counter("store_losses", "Times the store was found emptied.", service.verdicts.losses)
+        yield counter("store_losses", "Times the store was found emptied.", service.store_losses)
         dropped = {
             ("incident_flows",): service.recorder.dropped_flows,
+            ("digests",): service.failed_digests,
             ("incidents",): service.incidents.evicted,
             ("eve_events",): service.recorder.dropped_events,
             ("logged_flows",): flow_log.dropped if flow_log else 0,

@@ -54,6 +54,8 @@ def test_scoring_goes_on_without_redis_and_everything_recovers(
         refused = verdict(server, "attack", scan.head(1))
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
         caught += flagged(server, scan)
+        if fault is full:
+            assert server.http.get("/incidents").status_code == 200
     eventually(lambda: store_state(server) == "up")
     assert verdict_ids(server) == [kept]
     assert sum(one["flows"] for one in incidents(server)) == caught

@@ -18,6 +18,15 @@ def test_each_attack_is_one_incident_and_a_resent_batch_counts_once(replicas, de
     assert (flooding["src_ip"], flooding["flows"]) == (None, flagged(replicas[0], flood))
 
 
+def test_resending_a_batch_is_no_evidence_and_is_logged_once(server, demo_flows):
+    guessing = labelled(demo_flows, "SSH brute force")
+    for _ in range(30):
+        score(server, guessing.head(2), {"Idempotency-Key": "again"})
+    score(server, guessing.tail(1))
+    assert [(one["flows"], one["severity"]) for one in incidents(server)] == [(3, "low")]
+    assert len(server.http.get("/flows").json()["flows"]) == 3
+
+
 def test_states_filters_and_pages(server, demo_flows):
     score(server, demo_flows)
     everything = incidents(server)

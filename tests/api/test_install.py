@@ -56,12 +56,16 @@ def test_every_replica_swaps_under_load_keeps_it_and_rolls_back(replicas, beacon
     assert model_of(first) == model_of(second) == old
 
 
-def test_an_install_outlives_a_restart_but_not_a_new_model_option(server, tmp_path):
+def test_an_install_and_a_rollback_outlive_a_restart_but_not_a_new_model_option(server, tmp_path):
     installed = variant(false_alert_rate=0.01)
     server.http.put("/model", content=installed.zipped()).raise_for_status()
     server.kill()
     assert model_of(server.start()) == installed.id
+    server.http.post("/model/rollback").raise_for_status()
     server.stop()
+    installed.save(tmp_path / "retrained")
+    with Server(server.data.parent, "--model", tmp_path / "retrained") as again:
+        assert model_of(again) == Bundle.load(demo.MODEL).id
     chosen = variant(tmp_path / "chosen", false_alert_rate=0.02)
     with Server(server.data.parent, "--model", tmp_path / "chosen") as again:
         assert model_of(again) == chosen.id

@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 from flowsieve import demo
 from flowsieve.errors import FlowsieveError, UnreadableFlows, WrongColumns
 from flowsieve.flows import Flows, Schema, files
-from flowsieve.flows.bodies import BodyReader
+from flowsieve.flows.bodies import BodyReader, OpenReader
 from flowsieve.flows.columns import COLUMNS, FEATURES, GAPS, RATES
 from flowsieve.flows.files import read_flows
+from flowsieve.flows.objects import ObjectReader
 from tests.flows.variants import HEADER, ROWS, VARIANTS, as_csv
 
 SCHEMA = Schema("python", FEATURES, may_be_blank=RATES + GAPS)
@@ -214,3 +215,22 @@ def test_the_sample_reads_as_an_independent_parser_reads_it():
     expected = np.array([[float(row[name]) for name in FEATURES] for row in rows], np.float32)
     np.testing.assert_array_equal(flows.values, expected)
     assert flows.labels.equals(pl.Series([row["label"] for row in rows]))
+
+
+def test_keys_that_pandas_escapes_take_the_typed_decoder(monkeypatch):
+    monkeypatch.delattr(ObjectReader, "_read_each")
+    names = {"flow_byts_s": "Flow Bytes/s", "down_up_ratio": "Down/Up Ratio"}
+    body = json.dumps(pl.read_csv(VARIANTS["clean"][0]).rename(names).to_dicts()).replace(
+        "/", "\\/"
+    )
+    np.testing.assert_array_equal(BodyReader(SCHEMA).read(body.encode(), "json").values, CLEAN)
+
+
+def test_with_no_model_a_small_table_does_not_decide_what_later_flows_are():
+    reader = OpenReader()
+    assert reader.read(b'{"flow_duration": 5, "tot_fwd_pkts": 2}', "json")[0].meter == "table"
+    schema, flows = reader.read(VARIANTS["json"][0], "json")
+    assert schema == SCHEMA
+    np.testing.assert_array_equal(flows.values, CLEAN)
+    assert reader.read(b"a,b,c\n1,2,\n", "csv")[0].features == ("a", "b")
+    assert reader.read(b"a,b,c\n1,2,3\n", "csv")[0].features == ("a", "b", "c")

@@ -65,6 +65,18 @@ def test_an_attack_is_one_incident_however_it_is_batched_and_ordered(book, shape
     assert (incident.first_seen, incident.last_seen) == (START, attack["time"][-1])
 
 
+def test_late_flows_that_fill_a_gap_join_two_incidents(book):
+    long = flows(16, seconds=16 * SLOT_SECONDS).sample(fraction=1, shuffle=True, seed=1)
+    assert [one.flows for one in record(book, long, 1)] == [16]
+
+
+def test_a_close_match_is_not_lost_among_scattered_flows(book):
+    match = flows(1, src="10.9.9.9", dst="10.9.9.8").with_columns(name=pl.lit("Beacon"), close=True)
+    scattered = flows(1_200, src=lambda n: host(n // 2), dst=lambda n: host(n // 2))
+    worst = record(book, pl.concat([scattered, match]))[0]
+    assert (worst.name, worst.severity, worst.sources.only) == ("Beacon", "high", "10.9.9.9")
+
+
 def test_other_sources_services_and_days_are_other_incidents(book):
     parts = [
         flows(30),

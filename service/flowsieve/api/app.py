@@ -20,7 +20,7 @@ from flowsieve.api.access import Access
 from flowsieve.api.gate import Gate
 from flowsieve.api.replies import Refusal, error_reply
 from flowsieve.api.score import Scoring
-from flowsieve.errors import FlowsieveError
+from flowsieve.errors import FlowsieveError, StoreUnavailable
 from flowsieve.metrics import service_registry
 from flowsieve.pipeline.service import Service
 from flowsieve.settings import Settings
@@ -57,6 +57,8 @@ def create_app(service: Service, settings: Settings) -> ASGIApp:
 
     @app.exception_handler(FlowsieveError)
     async def refuse(_: Request, error: FlowsieveError) -> Response:
+        if isinstance(error, StoreUnavailable):
+            service.note_store_failure(error)
         return error_reply(error)
 
     @app.exception_handler(RequestValidationError)

@@ -53,7 +53,7 @@ def status(service: TheService, seconds: Annotated[int, Query(ge=10, le=3_600)] 
             "time": now,
             "model": model_view(service),
             "store_problem": service.store_problem,
-            "store_losses": service.verdicts.losses,
+            "store_losses": service.store_losses,
             "incidents": service.recorder.counts,
             "sensors": _sensors(service, [s for s in steps if s.time >= now - _RATE_SECONDS], now),
             "step_seconds": STEP_SECONDS,

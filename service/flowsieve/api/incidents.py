@@ -57,7 +57,7 @@ def list_incidents(
     limit: Annotated[int, Query(ge=1)] = 100,
 ) -> Response:
     """A page of at most 1,000 incidents, most pressing first. `next_offset` is null on the last."""
-    service.settle()
+    service.settle_if_possible()
     page, total = service.incidents.search(state, severity, q.strip(), offset, min(limit, MAX_PAGE))
     following = offset + len(page) if page and offset + len(page) < total else None
     views = list(map(incident_view, page))
@@ -72,7 +72,7 @@ def export_incidents(
     q: Search = "",
 ) -> Response:
     """The 10,000 most pressing incidents that pass the filters, for a spreadsheet."""
-    service.settle()
+    service.settle_if_possible()
     page, _ = service.incidents.search(state, severity, q.strip(), 0, MAX_EXPORTED)
     views = list(map(incident_view, page))
     table = pl.DataFrame({name: [view[name] for view in views] for name in _CSV_COLUMNS})

@@ -57,7 +57,7 @@ def add_suppression(service: TheService, request: SuppressionRequest, author: Au
 def list_suppressions(service: TheService) -> Response:
     """Every suppression, with the number of flows that it has kept out of incidents."""
     service.suppressions.refresh()
-    service.settle()
+    service.settle_if_possible()
     rules = service.suppressions.entries[::-1]
     hits = service.incidents.suppression_hits([rule.id for rule in rules])
     views = [_view(rule, n, service.clock()) for rule, n in zip(rules, hits, strict=True)]

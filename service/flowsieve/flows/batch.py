@@ -116,7 +116,8 @@ def _as_series(cells: Cells) -> pl.Series:
 def _join(parts: Sequence[Cells]) -> pl.Series:
     pieces: list[pl.Series] = []
     for is_series, run in groupby(parts, lambda cells: isinstance(cells, pl.Series)):
-        pieces += map(_as_series, run) if is_series else [_as_series(list(chain(*run)))]
+        same = list(run)
+        pieces += map(_as_series, same if is_series else [list(chain(*same))])
     if len({piece.dtype for piece in pieces}) > 1 or pieces[0].dtype == pl.Null:
         pieces = [piece.cast(pl.String) for piece in pieces]
     return pl.concat(pieces, rechunk=True)

@@ -9,7 +9,7 @@ from flowsieve.errors import UnreadableFlows, WrongColumns, WrongMeter
 from flowsieve.flows.arrow import read_arrow
 from flowsieve.flows.batch import Flows
 from flowsieve.flows.files import json_blocks, read_delimited
-from flowsieve.flows.inference import MAX_CATEGORIES, infer_schema
+from flowsieve.flows.inference import ALWAYS_EMPTY, MAX_CATEGORIES, infer_schema
 from flowsieve.flows.objects import ObjectReader, objects_table, split_json, split_lines
 from flowsieve.flows.schema import UNKNOWN_CATEGORY, Schema
 from flowsieve.flows.table import Table, to_flows
@@ -60,26 +60,32 @@ class OpenReader:
     """Reads flows when there is no model to say what they should be."""
 
     def __init__(self) -> None:
-        self._last: BodyReader | None = None
+        #: The last reader, and the columns that it was made for.
+        self._last: tuple[BodyReader, set[str]] | None = None
 
     def read(self, body: bytes, kind: Format) -> tuple[Schema, Flows]:
-        if (reader := self._last) is not None:
-            with suppress(WrongColumns, WrongMeter):
-                flows = reader.read(body, kind)
-                if not _meets_new_category(reader.schema, flows):
-                    return reader.schema, flows
-        if kind in ("json", "ndjson"):
-            start = body if len(body) <= _WHOLE_BYTES else next(_blocks(body, kind))
-            rows = split_json(start) if kind == "json" else split_lines(start)
-            table = objects_table(rows[:_ROWS_TO_INFER_FROM])
-        else:
-            table = next(_tables(body, kind, None))
-        reader = BodyReader(infer_schema([table])[0])
+        if self._last is not None:
+            reader, columns = self._last
+            with suppress(UnreadableFlows, WrongColumns, WrongMeter):
+                # Another table may hold all of these columns and more, which must not be lost.
+                if reader.schema.is_cicflowmeter or set(_head(body, kind, 1).header) == columns:
+                    flows = reader.read(body, kind)
+                    if not _meets_new_category(reader.schema, flows):
+                        return reader.schema, flows
+        table = _head(body, kind, _ROWS_TO_INFER_FROM)
+        schema, left_out = infer_schema([table])
+        reader = BodyReader(schema)
         flows = reader.read(body, kind)
-        # A schema that could not name the meter would go on accepting every meter as unknown.
-        if reader.schema.meter != "unknown" or self._last is None:
-            self._last = reader
-        return reader.schema, flows
+        # A column that is empty so far may not stay so.
+        self._last = None if ALWAYS_EMPTY in left_out.values() else (reader, set(table.header))
+        return schema, flows
+
+
+def _head(body: bytes, kind: Format, rows: int) -> Table:
+    if kind not in ("json", "ndjson"):
+        return next(_tables(body, kind, None))
+    start = body if len(body) <= _WHOLE_BYTES else next(_blocks(body, kind))
+    return objects_table((split_json if kind == "json" else split_lines)(start)[:rows])
 
 
 def _meets_new_category(schema: Schema, flows: Flows) -> bool:

@@ -20,9 +20,11 @@ from flowsieve.flows.schema import Schema, kind_of
 from flowsieve.flows.table import Table, category_text, parse_numbers, to_flows
 
 MAX_CATEGORIES = 100
+ALWAYS_EMPTY = "always empty"
 
 _GIVES_LABEL_AWAY = re.compile(
-    "|".join(["label", *FAMILY_COLUMNS, "difficulty.*", "attemptedcategory", "subcategory"])
+    "|".join(FAMILY_COLUMNS)
+    + "|.*labels?|difficulty.*|level|(attempted|sub)?category|target|outcome|(is)?anomaly"
 )
 _ROW_ID = re.compile(r"|id|index|row(id|number)?|unnamed\d+|indexlevel\d+|column1")
 _IDENTIFIES = re.compile(
@@ -83,7 +85,7 @@ def _own_columns(tables: Sequence[Table], meter: str) -> tuple[Schema, dict[str,
         filled = cells.filter(cells != "")
         numbers = parse_numbers([filled])[1][0]
         if filled.is_empty():
-            left_out[name] = "always empty"
+            left_out[name] = ALWAYS_EMPTY
         elif numbers.null_count() <= 0.1 * len(numbers):
             numeric.append(name)
             if len(filled) < len(cells):

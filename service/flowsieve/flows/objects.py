@@ -21,7 +21,7 @@ from flowsieve.flows.schema import UNKNOWN_CATEGORY, Schema, check_header
 from flowsieve.flows.table import Table, to_flows
 from flowsieve.limits import MAX_COLUMNS, MAX_LINE_CHARS, check_rows
 
-_KEY = re.compile(rb'"([^"\\]*)"\s*:')
+_KEY = re.compile(rb'("(?:[^"\\]|\\.)*")\s*:')
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 _NOT_JSON = (ValueError, RecursionError)
 _LOOSE_ROWS = 2_000
@@ -34,7 +34,7 @@ class _TypedDecoder:
         layout = schema.locate(keys)
         width = len(schema.numeric)
         numeric = layout.features[:width]
-        # Numbers first, to be sliced off together, and in the sender's order, which decodes fastest.
+        # Numbers first, to be sliced off together, in the sender's order, which decodes fastest.
         fields = sorted(range(len(keys)), key=lambda position: position not in numeric)
         # A default would turn a missing value into a silent zero, so every key is required.
         types: list[Any] = [str | int | float | None] * len(keys)
@@ -113,7 +113,7 @@ class ObjectReader:
         keys = tuple(_KEY.findall(body, 0, min(body.find(b"}"), 2**16)))
         if keys not in self._decoders:
             try:
-                decoder = _TypedDecoder(tuple(key.decode() for key in keys), self._schema)
+                decoder = _TypedDecoder(tuple(map(json.loads, keys)), self._schema)
             except (WrongColumns, ValueError):
                 return None
             if len(self._decoders) >= 16:

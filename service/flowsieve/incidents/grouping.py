@@ -104,13 +104,19 @@ class Grouping:
 
     def _place(self, slot: int, part: Incident, sample: list[SampleFlow]) -> None:
         for scope in (part.scope, *_wider(part)):
-            for key in _nearby(slot, scope, part):
-                if (change := self._live(self._link(key).incident)) is not None:
-                    self._absorb(change, part, sample)
-                    self._put(_key(slot, scope, part), Link(change.incident.id))
-                    return
+            linked = (self._live(self._link(key).incident) for key in _nearby(slot, scope, part))
+            if found := list({one.incident.id: one for one in linked if one}.values()):
+                self._absorb(found[0], part, sample)
+                self._put(_key(slot, scope, part), Link(found[0].incident.id))
+                # A late flow can fill the gap between two incidents.
+                alike = [
+                    c for c in found if (c.incident.scope, c.incident.state) == (scope, "open")
+                ]
+                if len(alike) > 1:
+                    self._unite(slot, scope, part, alike)
+                return
         if part.scope != "overflow" and not self._has_room(slot, part):
-            part.scope, part.name = "overflow", None
+            part.scope = "overflow"
             self._place(slot, part, sample)
             return
         change = self._changes[part.id] = Change(part, merge_samples(sample), None)

@@ -22,7 +22,7 @@ from flowsieve.store.ledger import new_id
 SPREAD = 5
 #: Without addresses, a port with this many flows is taken to be an event of its own.
 OWN_EVENT = 20
-#: A batch's smallest groups past this many are counted in an overflow incident.
+#: A batch's least pressing groups past this many are counted in an overflow incident.
 MAX_GROUPS = 500
 
 _KEY = ("slot", "name", "scope", "who", "port")
@@ -121,15 +121,20 @@ def _keyed(flows: pl.DataFrame) -> pl.DataFrame:
             port=pl.when(scope == "service").then(port),
         )
     )
-    sizes = flows.group_by(_KEY).len()
-    if sizes.height <= MAX_GROUPS:
+    weights = {
+        "any_close": pl.col("close").any(),
+        "any_finding": (pl.col("signal") >= 0).any(),
+        "size": pl.len(),
+    }
+    groups = flows.group_by(_KEY).agg(**weights)
+    if groups.height <= MAX_GROUPS:
         return flows
-    largest = sizes.top_k(MAX_GROUPS, by="len")
-    kept = pl.col("len").is_not_null()
-    return flows.join(largest, on=_KEY, how="left", nulls_equal=True).with_columns(
+    weightiest = groups.top_k(MAX_GROUPS, by=list(weights))
+    kept = pl.col("size").is_not_null()
+    return flows.join(weightiest, on=_KEY, how="left", nulls_equal=True).with_columns(
         scope=pl.when(kept).then(scope).otherwise(pl.lit("overflow")),
         slot=pl.when(kept).then("slot").otherwise(pl.col("slot").median().cast(pl.Int64)),
-        **{part: pl.when(kept).then(part) for part in ("name", "who", "port")},
+        **{part: pl.when(kept).then(part) for part in ("who", "port")},
     )
 
 

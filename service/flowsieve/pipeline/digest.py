@@ -4,7 +4,9 @@ It runs on many requests' flows at once, so that a lone flow pays almost none of
 """
 
 import hashlib
+from collections import OrderedDict
 from collections.abc import Sequence
+from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -24,28 +26,44 @@ from flowsieve.store.ledger import new_id
 #: A flow this similar to a confirmed attack pages by itself.
 CLOSE_MATCH = 0.95
 _ROWS_TO_TELL_METER = 2_000
+_BATCHES_REMEMBERED = 10_000
 
 
 class Digester:
     def __init__(self, activity: Activity, flow_log: FlowLog | None) -> None:
         self.evidence = Evidence()
         self._activity, self._log = activity, flow_log
+        self._batches: OrderedDict[tuple[str, str], None] = OrderedDict()
 
     def digest(
         self, outcomes: Sequence[Outcome], suppressions: Sequence[Suppression], now: float
     ) -> list[Report]:
-        groups: dict[tuple[int, str], list[Outcome]] = {}
+        groups: dict[tuple[bool, int, str], list[Outcome]] = {}
         for outcome in outcomes:
             version = outcome.decision.bank if outcome.decision else outcome.schema
-            groups.setdefault((id(version), outcome.sensor), []).append(outcome)
-        return [one for group in groups.values() for one in self._digest(group, suppressions, now)]
+            key = (self._is_resent(outcome), id(version), outcome.sensor)
+            groups.setdefault(key, []).append(outcome)
+        return [
+            report
+            for key in sorted(groups, key=itemgetter(0))
+            for report in self._digest(groups[key], key[0], suppressions, now)
+        ]
 
-    def _digest(
-        self, outcomes: list[Outcome], suppressions: Sequence[Suppression], now: float
-    ) -> list[Report]:
+    def _is_resent(self, outcome: Outcome) -> bool:
+        if outcome.batch_id is None:
+            return False
+        if (key := (outcome.sensor, outcome.batch_id)) in self._batches:
+            return True
+        self._batches[key] = None
+        if len(self._batches) > _BATCHES_REMEMBERED:
+            self._batches.popitem(last=False)
+        return False
+
+    def _observe(
+        self, outcomes: list[Outcome], flows: Flows, facts: pl.DataFrame, now: float
+    ) -> pl.DataFrame:
+        """Show the flows to everything that counts them, and return their evidence."""
         schema, sensor, decision = outcomes[0].schema, outcomes[0].sensor, outcomes[0].decision
-        flows = Flows.concat([outcome.flows for outcome in outcomes])
-        facts = _facts(outcomes, flows)
         meter = schema.meter
         if meter == "unknown":
             meter = schema.meter_test.identify(flows.values[:_ROWS_TO_TELL_METER])
@@ -54,7 +72,7 @@ class Digester:
         flagged = int(facts["flagged"].sum())
         self._activity.add(sensor, meter, len(flows), rejected, flagged, scores, now)
         if not len(flows):
-            return []
+            return _no_evidence(0)
         if self._log is not None:
             self._log.append(log_frame(schema, flows.values, facts, sensor, meter))
         rate = 0.0
@@ -62,8 +80,18 @@ class Digester:
             rate = decision.detector.model.calibration.false_alert_rate
             sources = facts["src_ip"].hash() * facts["src_ip"].is_not_null()
             decision.detector.observe(flows.values, scores, sources.to_numpy())
+        return self.evidence.observe(facts, volumes(schema, flows.values, meter), rate, now)
 
-        evidence = self.evidence.observe(facts, volumes(schema, flows.values, meter), rate, now)
+    def _digest(
+        self, outcomes: list[Outcome], resent: bool, suppressions: Sequence[Suppression], now: float
+    ) -> list[Report]:
+        schema, sensor = outcomes[0].schema, outcomes[0].sensor
+        flows = Flows.concat([outcome.flows for outcome in outcomes])
+        facts = _facts(outcomes, flows)
+        # A resent batch is still reported, in case its first report never reached the store.
+        evidence = (
+            _no_evidence(len(flows)) if resent else self._observe(outcomes, flows, facts, now)
+        )
         notable = facts.hstack(evidence).filter(pl.col("flagged") | (pl.col("signal") >= 0))
         if notable.is_empty():
             return []
@@ -81,6 +109,12 @@ class Digester:
             report_id = f"{sensor} {batch_id}" if batch_id else new_id()
             reports.append(Report(report_id, sightings, hits, {schema_id: schema}))
         return reports
+
+
+def _no_evidence(rows: int) -> pl.DataFrame:
+    return pl.DataFrame(
+        {"signal": np.full(rows, -1), "count": np.zeros(rows), "usual": np.zeros(rows)}
+    )
 
 
 def _facts(outcomes: list[Outcome], flows: Flows) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Installed models. They live in the store, so that every replica runs the same one."""
 
 import logging
+import math
 import socket
 import threading
 
@@ -15,7 +16,8 @@ from flowsieve.store.ledger import new_id
 from flowsieve.store.protocol import META
 
 _MODELS, _REPLICAS, _POINTER = "models", "replicas", "model"
-_HEARTBEAT_SECONDS = 10
+# A replica that has not announced itself for this long is gone.
+_SILENT_SECONDS = 10
 _MAX_REPLICAS = 256
 
 log = logging.getLogger(__name__)
@@ -26,13 +28,15 @@ class Pointer(msgspec.Struct, frozen=True):
     serial: str
     current: str
     previous: str | None
-    #: The --model of the service that took the install.
-    over: str | None
+    #: Models that this install stands over: the replicas' --model, and earlier installs.
+    over: tuple[str, ...]
 
 
 class Replica(msgspec.Struct, frozen=True):
     name: str
     model: str | None
+    #: Its --model.
+    given: str | None
     seen: float
 
 
@@ -44,7 +48,6 @@ class Installs:
         self._given = None if given is None else given.id
         self._lock = threading.RLock()
         self._name = f"{socket.gethostname()}-{new_id()[:6]}"
-        self._announced: Replica | None = None
         self._started = False
         self._ignored: str | None = None
         self.model = given
@@ -63,8 +66,8 @@ class Installs:
             if pointer == self.pointer or pointer.serial == self._ignored:
                 return
             # An install outlives restarts, but not the operator's choice of a new --model.
-            if not started and self._given not in (None, pointer.over, pointer.current):
-                log.info("--model has changed since the last install, so it is the one in use.")
+            if not started and self._given not in (None, *pointer.over):
+                log.warning("--model is new since the last install, so it is the one in use here.")
                 self._ignored = pointer.serial
                 return
             try:
@@ -99,37 +102,38 @@ class Installs:
         return Bundle.from_zip(content)
 
     def _point(self, current: Bundle, previous: Bundle | None) -> None:
-        pointer = Pointer(new_id(), current.id, previous.id if previous else None, self._given)
         kept = {bundle.id: bundle.zipped() for bundle in (current, previous) if bundle}
 
-        def plan(draft: Draft) -> None:
+        def plan(draft: Draft) -> Pointer:
+            over = [*kept, self._given, *(replica.given for replica in self.replicas(-math.inf))]
+            old = self.pointer
             if (stored := draft.get(META, _POINTER)) is not None:
                 old = msgspec.json.decode(stored, type=Pointer)
                 for model_id in filter(None, (old.current, old.previous)):
                     draft.delete(_MODELS, model_id)
             for model_id, content in kept.items():
                 draft.put(_MODELS, model_id, content)
+            known = tuple(dict.fromkeys(filter(None, [*over, *(old.over if old else ())])))
+            earlier = previous.id if previous else None
+            pointer = Pointer(new_id(), current.id, earlier, known[:_MAX_REPLICAS])
             draft.put(META, _POINTER, msgspec.json.encode(pointer))
+            return pointer
 
-        self._store.transact(_MODELS, plan)
-        self.pointer = pointer
+        self.pointer = self._store.transact(_MODELS, plan)
 
     def announce(self, running: str | None, now: float) -> None:
         """Say which model this process really runs, so that an install can be seen to finish."""
-        last = self._announced
-        if last is None or last.model != running or now - last.seen >= _HEARTBEAT_SECONDS:
-            replica = Replica(self._name, running, now)
+        replica = Replica(self._name, running, self._given, now)
 
-            def plan(draft: Draft) -> None:
-                draft.put(_REPLICAS, self._name, msgspec.json.encode(replica), now)
-                draft.trim(_REPLICAS, _MAX_REPLICAS)
+        def plan(draft: Draft) -> None:
+            draft.put(_REPLICAS, self._name, msgspec.json.encode(replica), now)
+            draft.trim(_REPLICAS, _MAX_REPLICAS)
 
-            self._store.transact(_REPLICAS, plan)
-            self._announced = replica
+        self._store.transact(_REPLICAS, plan)
 
     def leave(self) -> None:
         self._store.transact(_REPLICAS, lambda draft: draft.delete(_REPLICAS, self._name))
 
     def replicas(self, now: float) -> list[Replica]:
-        records = self._store.page(_REPLICAS, (now - 2.5 * _HEARTBEAT_SECONDS, float("inf")))
+        records = self._store.page(_REPLICAS, (now - _SILENT_SECONDS, math.inf))
         return [msgspec.json.decode(record.value, type=Replica) for record in records]

@@ -66,7 +66,8 @@ class Service:
         self._backlog_flows = 0
         self._counting, self._digesting = threading.Lock(), threading.Lock()
         self._following = threading.Lock()
-        self._joined = False
+        self._epoch: bytes | None = None
+        self._emptied = 0
         self._problems: dict[str, str] = {}
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -124,15 +125,22 @@ class Service:
         self.digest()
         self.recorder.write(self.clock())
 
+    def settle_if_possible(self) -> None:
+        """For readers, whom a store that is full or slow to answer should not turn away."""
+        if self.store_problem is None:
+            self._attempt("record", self.settle)
+
     def follow(self) -> None:
         """Catch up with what other replicas have stored."""
         with self._following:
-            if not self._joined:
-                check_format(self.store)
-                if (saved := self.store.read(_BASELINES, [_BASELINES])[0]) is not None:
-                    with self._digesting:
-                        self._digester.evidence.restore(saved)
-                self._joined = True
+            epoch = check_format(self.store)
+            if self._epoch not in (None, epoch):
+                log.error("The store has been emptied. Its incidents are lost.")
+                self._emptied += 1
+            joining, self._epoch = self._epoch is None, epoch
+            if joining and (saved := self.store.read(_BASELINES, [_BASELINES])[0]):
+                with self._digesting:
+                    self._digester.evidence.restore(saved)
             try:
                 self.verdicts.refresh()
                 self.installs.follow()
@@ -163,7 +171,7 @@ class Service:
         self.recorder.summarise()
 
     def _save_baselines(self) -> None:
-        if self._joined:
+        if self._epoch is not None:
             saved = self._digester.evidence.baselines()
             self.store.transact(_BASELINES, lambda draft: draft.put(_BASELINES, _BASELINES, saved))
 
@@ -174,6 +182,15 @@ class Service:
     @property
     def store_problem(self) -> str | None:
         return next(iter(list(self._problems.values())), None)
+
+    @property
+    def store_losses(self) -> int:
+        """How often the store was found emptied, or put back to an earlier state."""
+        return max(self._emptied, self.verdicts.losses)
+
+    def note_store_failure(self, error: StoreUnavailable) -> None:
+        """Say so at once. Publishing always writes, so its next success clears this."""
+        self._problems["publish"] = str(error)
 
     @contextmanager
     def running(self) -> Iterator["Service"]:

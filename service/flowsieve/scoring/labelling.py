@@ -37,8 +37,6 @@ class VerdictLabels:
         for verdict in self._attacks:
             try:
                 values = verdict.values(reader, schema)
-                if not len(values):
-                    raise FlowsieveError("None of its flows can be read.")
             except FlowsieveError as error:
                 self._skipped.append(f"Skipped verdict {verdict.id} ({verdict.name}). {error}")
                 continue

@@ -32,8 +32,10 @@ class Verdict(msgspec.Struct, frozen=True):
     incident: Text | None = None
 
     def values(self, reader: ObjectReader, schema: Schema) -> Matrix:
-        """The flows as a model's input. Raises if they are another meter's."""
+        """The flows as a model's input. Raises if it cannot use them."""
         values = reader.read_json(msgspec.json.encode(self.flows)).accepted().values
+        if not len(values):
+            raise UnreadableFlows("None of its flows can be read.")
         schema.check_meter(values)
         return values
 

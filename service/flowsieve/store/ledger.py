@@ -41,7 +41,7 @@ class Ledger(Generic[E]):
         self._version: bytes | None = None
         #: Oldest first. It is replaced, never changed, so readers need no lock.
         self.entries: tuple[E, ...] = ()
-        #: How often the store was found to have lost what it held.
+        #: How often entries had to be restored.
         self.losses = 0
 
     def refresh(self) -> None:
@@ -59,7 +59,7 @@ class Ledger(Generic[E]):
             lost = [e for e, gone in zip(known.values(), tombstones, strict=True) if gone is None]
             if lost or version is None:
                 self._change(lambda draft: self._restore(draft, lost))
-                if lost or self._version is not None:
+                if lost:
                     self.losses += 1
                     log.error("The store lost data. Restored %d %s.", len(lost), self._shelf)
                 version = None

@@ -1,6 +1,7 @@
 """A store is a set of named shelves. A shelf holds records by key, ordered by a number."""
 
 import math
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
@@ -97,14 +98,20 @@ class WrongStoreFormat(FlowsieveError):
     """The store was written by a newer release, or is not Flowsieve's."""
 
 
-def check_format(store: Store) -> None:
-    """Stamp a new store, and refuse one that a newer release wrote."""
-    (version,) = store.read(META, ["format"])
+def check_format(store: Store) -> bytes:
+    """Refuse a store that a newer release wrote. Returns its epoch, which emptying it changes."""
+
+    def stamp(draft: Draft) -> bytes:
+        fresh = draft.get(META, "epoch") or secrets.token_hex(8).encode()
+        draft.put(META, "format", current)
+        draft.put(META, "epoch", fresh)
+        return fresh
+
+    version, epoch = store.read(META, ["format", "epoch"])
     current = str(FORMAT_VERSION).encode()
-    if version is None:
-        store.transact(META, lambda draft: draft.put(META, "format", current))
-    elif version != current:
+    if version not in (None, current):
         raise WrongStoreFormat(
-            f"The store has format version {version.decode(errors='replace')}, and this "
+            f"The store has format version {(version or b'').decode(errors='replace')}, and this "
             f"Flowsieve reads version {FORMAT_VERSION}. Upgrade Flowsieve."
         )
+    return epoch or store.transact(META, stamp)
