@@ -4,7 +4,7 @@ None of this is served, so it can afford hundreds of trees and neighbour searche
 what the served members are taught.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ Values = NDArray[np.float64]
 #: The largest share of the unlabelled rows that is ever taken for attacks.
 MAX_HIDDEN_SHARE = 0.35
 #: Grades run from about -10 to 20. From here on, the booster and most votes say attack.
-CLEAR_GRADE = 13.0
+CLEAR_GRADE = 11.0
 _ATTACKS_PER_BAG = 200
 _LANDMARKS = 4_000
 _BLENDS = 2_000
@@ -85,21 +85,39 @@ def teach(
     loneliness = np.log(_neighbours(scaled, everyone, 10)[0][:, [0, 2, 9]], dtype=np.float32)
     clues = np.hstack([logs, loneliness, loneliness])
 
-    first, prior_odds = _vote(clues, rows.labelled, ~rows.labelled, 200, 3, random)
-    first = first[real]
+    with_clues, prior_odds = _vote(clues, rows.labelled, ~rows.labelled, 150, 3, random)
+    without, _ = _vote(logs, rows.labelled, ~rows.labelled, 150, 3, random)
+    first = (with_clues + without)[real] / 2
     limit = _credible_share(first, prior_odds, rows)
-    # Hidden attacks among the negatives hold down the very families that are commonest.
     rough = min(hidden_share(first, rows), limit)
-    cleaned = ranks(first, rows) > 0.75 * rough
-    votes, _ = _vote(clues, rows.labelled, cleaned, 300, 6, random)
-    # The second estimate is steadier, but each labelled attack has had its neighbours cleaned
-    # away, which flatters it and can make the estimate far too low.
-    share = float(np.clip(hidden_share(votes[real] + 0.1 * first, rows), 0.85 * rough, limit))
-    rank = ranks(votes[real] + first, rows)
-    lesson = Lesson(rank < 0.55 * share, rank > 1.3 * share, share)
+    # Hidden attacks among the negatives hold down the very families that are commonest.
+    second, _ = _vote(clues, rows.labelled, ranks(first, rows) > 0.75 * rough, 200, 6, random)
+    # The first estimate runs high. The second runs low, because each labelled attack has had its
+    # neighbours cleaned away, which flatters it.
+    share = (rough + min(hidden_share(second[real] + 0.1 * first, rows), limit)) / 2
+    rank = ranks(second[real] + first, rows)
+    lesson = Lesson(rank < 0.55 * share, rank > 1.35 * share, share)
 
-    # Boosting on the clear cases finds the edges of whole clusters; the votes rank the rest.
-    taught = lesson.taught
+    # Boosting on the clear cases finds the edges of whole clusters. Until those are out of the
+    # negatives, the votes within a flood are noise.
+    odds = _boost(logs, lesson, rows, random)
+    benign = rows.trusted | (rows.unlabelled & ((odds[real] < 0) | (rank > 2 * MAX_HIDDEN_SHARE)))
+    third, _ = _vote(clues, rows.labelled, benign, 200, 6, random)
+
+    # Suspects gain for being far from normal traffic, and lose for fitting the labelled attacks
+    # less well than those fit each other.
+    remoteness = np.log(_neighbours(scaled, benign, 3)[0].mean(axis=1)).clip(-1, 1.2)
+    distances, nearest = _neighbours(scaled, rows.labelled, 5)
+    reach = distances.mean(axis=1) + 0.3
+    misfit = np.log(reach / reach[nearest].mean(axis=1)).clip(0, 1.5)
+    scores = odds + 6 * (second + third) + expit(odds) * (2 * remoteness - 4 * misfit)
+    weights = np.repeat([1, 0.3], [len(rows.values), _BLENDS])
+    return replace(lesson, normal=lesson.normal & benign), Grades(logs, scores, weights)
+
+
+def _boost(logs: Matrix, lesson: Lesson, rows: Learning, random: np.random.Generator) -> Values:
+    """The log-odds that each row is an attack."""
+    taught = np.flatnonzero(lesson.taught)
     verdicts = rows.labelled | (rows.trusted & (10 * rows.trusted.sum() < rows.unlabelled.sum()))
     booster = HistGradientBoostingClassifier(
         learning_rate=0.15,
@@ -111,16 +129,8 @@ def teach(
         max_bins=127,
         early_stopping=False,
         random_state=int(random.integers(2**31)),
-    ).fit(views.logs[taught], lesson.attack[taught], np.where(verdicts, 10, 1)[taught])
-    odds = booster.decision_function(logs)
-
-    # Among suspects, those nearest to normal traffic and least like the labelled attacks go last.
-    remoteness = np.log(_neighbours(scaled, rank > 1.1 * share, 3)[0].mean(axis=1))
-    distances, nearest = _neighbours(scaled, rows.labelled, 5)
-    reach = distances.mean(axis=1)
-    misfit = np.log(reach / reach[nearest].mean(axis=1)).clip(0, 1.5)
-    scores = odds + 12 * votes + expit(odds) * (1.5 * remoteness - 3 * misfit) + 0.2 * remoteness
-    return lesson, Grades(logs, scores, np.repeat([1, 0.3], [len(rows.values), _BLENDS]))
+    ).fit(logs[taught], lesson.attack[taught], np.where(verdicts, 10, 1)[taught])
+    return np.asarray(booster.decision_function(logs))
 
 
 def _credible_share(votes: Values, prior_odds: float, rows: Learning) -> float:
