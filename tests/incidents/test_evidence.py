@@ -81,19 +81,22 @@ def test_a_finding_says_who_how_many_and_what_is_usual(evidence):
 
 
 def test_a_host_is_judged_by_its_own_baseline_even_after_a_restart(evidence):
-    assert not fired(evidence, flows(600))
+    assert not fired(evidence, flows(450))
     restarted = Evidence()
     restarted.restore(evidence.baselines())
-    assert not fired(restarted, flows(2_000, slot=4))
-    assert fired(restarted, flows(2_000, slot=4, src_ip="10.9.0.7")) == {"repeats"}
+    assert not fired(restarted, flows(1_500, slot=4))
+    assert fired(restarted, flows(1_500, slot=4, src_ip="10.9.0.7")) == {"repeats"}
     assert fired(restarted, flows(9_000, slot=8)) == {"repeats"}
 
 
 def test_floors_drop_after_a_day_and_a_restart_does_not_raise_them(evidence):
-    assert not fired(evidence, flows(600, src_ip="10.9.0.7"))
+    def surge(slot, port):
+        return flows(200, slot, flagged=True, src_ip=host, dst_port=port)
+
+    assert not fired(evidence, surge(0, 80))
     restarted = Evidence()
     restarted.restore(evidence.baselines())
-    assert fired(restarted, flows(600, slot=100)) == {"repeats"}
+    assert fired(restarted, surge(100, 443)) == {"surge"}
 
 
 def test_hosts_that_keep_calling_a_new_service_page_once_a_day_has_passed(evidence):
@@ -107,7 +110,7 @@ def test_hosts_that_keep_calling_a_new_service_page_once_a_day_has_passed(eviden
 
 
 def test_an_attack_hides_neither_its_own_later_part_nor_the_next_one(evidence):
-    assert not fired(evidence, flows(700), 50)
+    assert not fired(evidence, flows(450), 50)
     assert fired(evidence, flows(900, slot=1), 50) == {"repeats"}
     for slot in (3, 5, 7):
         scan = flows(150, slot, PROBE, dst_port=lambda n: n + 1)
@@ -115,13 +118,14 @@ def test_an_attack_hides_neither_its_own_later_part_nor_the_next_one(evidence):
 
 
 def test_a_host_that_is_always_that_busy_stops_paging(evidence):
-    paged = [bool(fired(evidence, flows(1_500, slot))) for slot in range(0, 40, 4)]
+    paged = [bool(fired(evidence, flows(1_000, slot))) for slot in range(0, 40, 4)]
     assert paged[0] and not any(paged[6:])
 
 
 def test_an_old_peak_fades(evidence):
-    fired(evidence, flows(700))
-    assert fired(evidence, flows(900, slot=3 * 672)) == {"repeats"}
+    fired(evidence, flows(450))
+    assert not fired(evidence, flows(600, slot=8))
+    assert fired(evidence, flows(600, slot=3 * 672)) == {"repeats"}
 
 
 def test_flagged_flows_are_explained_by_others_that_have_the_same(evidence):

@@ -75,7 +75,7 @@ SIGNALS = (
     Signal("source_alerts", "source", "flagged", None, (100, 100), "{who} sent {n} flagged flows"),
     Signal("surge", "service", "all", None, (1000, 100), "{who} had {n} flows, many flagged,"),
     Signal("chorus", "service", "call", "source", (_NEVER, 3), "{n} sources kept calling {who}"),
-    Signal("repeats", "repeat", "connection", None, (750, 500), "{who} made {n} alike connections"),
+    Signal("repeats", "repeat", "connection", None, (500, 500), "{who} made {n} alike connections"),
 )
 
 
@@ -163,10 +163,8 @@ class Evidence:
         _, first, owners = np.unique(batch.windows(signal.subject)[rows], True, True)
         rows, count = rows[first], count[first]
         subjects = mix(batch.traits.keys[signal.subject][rows], np.uint64(index)).tolist()
-        baselines, slots = (
-            list(map(self._baselines.of, subjects)),
-            batch.traits.slots[rows].tolist(),
-        )
+        baselines = list(map(self._baselines.of, subjects))
+        slots = batch.traits.slots[rows].tolist()
         least = self._least(signal, batch, rows, count, floor)
         usual = np.zeros(len(rows))
         for place in np.flatnonzero(count >= least):
