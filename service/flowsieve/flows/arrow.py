@@ -44,9 +44,9 @@ def _check_size(body: bytes, at: int) -> None:
         batch = message.table(2) if kind == _RECORD_BATCH else message.table(2).table(1)
         rows += batch.number(0, "<Q") if kind == _RECORD_BATCH else 0
         cells += sum(count for count, _ in batch.pairs(1))
-        for offset, stored in batch.pairs(2):
-            packed = batch.has(3) and stored
-            size += max(_read(body, "<q", data + offset), stored) if packed else stored
+        if batch.has(3):  # Each compressed buffer starts with its unpacked size.
+            buffers = ((data + offset, stored) for offset, stored in batch.pairs(2) if stored)
+            size += sum(max(_read(body, "<q", start), stored) for start, stored in buffers)
         check_rows(rows)
         if size > MAX_BODY_BYTES or cells > MAX_CELLS:
             raise TooLarge("The Arrow table is too large once unpacked. Send smaller batches.")

@@ -63,7 +63,7 @@ def sight(flows: pl.DataFrame, schema_id: str, values: Matrix) -> list[Sighting]
         )
         .sort("slot", "size", descending=[False, True])
     )
-    findings = _findings(flows)
+    findings = _findings(flows) if (flows["signal"] >= 0).any() else {}
     wanted = pl.concat([groups["top"], groups["drawn"].explode()]).unique()
     sampled = flows[wanted].select("row", "draw", "score", "threshold", *_ENDPOINTS).iter_rows()
     samples = {
