@@ -24,7 +24,7 @@ from benchmarks.office import MONDAY, Office
 from flowsieve.flows import Flows, labels
 from flowsieve.flows.files import read_flows
 from flowsieve.incidents.book import IncidentBook, Report
-from flowsieve.incidents.evidence import SIGNALS, SLOT_SECONDS, Evidence, volumes
+from flowsieve.incidents.evidence import SIGNALS, SLOT_SECONDS, Evidence, notable_flows, volumes
 from flowsieve.incidents.incident import Incident
 from flowsieve.incidents.sightings import sight
 from flowsieve.pipeline.digest import CLOSE_MATCH
@@ -93,7 +93,7 @@ class Pager:
         self.evidence_seconds += time.thread_time() - start
         self.flows += flows.height
         self.flagged += (flows["flagged"] & flows["family"].is_null()).sum()
-        notable = flows.hstack(found).filter(pl.col("flagged") | (pl.col("signal") >= 0))
+        notable = notable_flows(flows, found)
         while self.answering and self.answering[0][0] <= now:
             self.book.set_state(self.answering.pop(0)[1], "closed")
         if notable.is_empty():

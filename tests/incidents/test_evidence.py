@@ -7,7 +7,7 @@ from flowsieve.flows import Flows
 from flowsieve.flows.dataset import load_training_set
 from flowsieve.flows.files import read_flows
 from flowsieve.incidents import tallies
-from flowsieve.incidents.evidence import SIGNALS, SLOT_SECONDS, Evidence, volumes
+from flowsieve.incidents.evidence import SIGNALS, SLOT_SECONDS, Evidence, notable_flows, volumes
 from tests.support import shared
 
 START, DAY = 1_700_006_400, 86_400
@@ -133,6 +133,13 @@ def test_flagged_flows_are_explained_by_others_that_have_the_same(evidence):
     assert not fired(evidence, flows(60, slot=2, flagged=True))
     assert not fired(evidence, flows(60, slot=2, flagged=True, dst_ip="10.9.0.3"))
     assert fired(evidence, flows(60, slot=2, flagged=True, dst_port=22)) == {"pair_alerts"}
+
+
+@pytest.mark.parametrize(("sources", "close"), [(3, True), (30, False)])
+def test_a_close_match_that_many_sources_share_does_not_page(evidence, sources, close):
+    matched = flows(sources, flagged=True, name="Beacon", close=True, src_ip=host)
+    observed = evidence.observe(matched, matched["volume"].to_numpy(), 0.001, START)
+    assert notable_flows(matched, observed)["close"].to_list() == [close] * sources
 
 
 def test_flagged_flows_are_explained_by_volume(evidence):

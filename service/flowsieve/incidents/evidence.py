@@ -14,7 +14,7 @@ from flowsieve.incidents.incident import Finding
 from flowsieve.incidents.tallies import Baseline, Baselines, Counts, Seen, Tally, mix
 from flowsieve.incidents.traits import SLOT_SECONDS, Mask, Traits, volumes
 
-__all__ = ["SIGNALS", "SLOT_SECONDS", "Evidence", "volumes"]
+__all__ = ["SIGNALS", "SLOT_SECONDS", "Evidence", "notable_flows", "volumes"]
 
 #: Until it has watched for this long, what has no baseline may still be routine.
 WARM_UP_SECONDS = 86_400
@@ -27,10 +27,11 @@ _GROWTH = 1.15
 # Flagged flows must also be this many times the share that the operator asked for.
 _RATE_FACTOR = 10
 # False alerts cluster. Every source in the *crowd* that had flagged flows to the same service, or
-# of the same look, raises the floor once more, up to this many times.
+# of the same look, raises the floor once more, up to the highest.
 _SHARED = ("service", "look")
-_MAX_CROWD = 25
-_SMALLEST_CROWD = 3
+_HIGHEST_FLOOR = 500
+_SMALLEST_CROWD, _LARGE_CROWD = 3, 10
+_MAX_SURGE_CROWD = 25
 # A source keeps calling a service when it makes this many alike connections in a slot.
 _CALLS = 20
 _NEVER = 2**31
@@ -79,6 +80,12 @@ SIGNALS = (
 )
 
 
+def notable_flows(flows: pl.DataFrame, observed: pl.DataFrame) -> pl.DataFrame:
+    """The flows that belong in incidents, with what `Evidence.observe` gave for them."""
+    notable = flows.hstack(observed).filter(pl.col("flagged") | (pl.col("signal") >= 0))
+    return notable.with_columns(close=notable["close"] & ~notable["doubtful"])
+
+
 class _Saved(msgspec.Struct):
     since: float | None = None
     baselines: dict[int, Baseline] = {}
@@ -100,7 +107,10 @@ class Evidence:
     def observe(
         self, flows: pl.DataFrame, volume: Matrix | None, rate: float, now: float
     ) -> pl.DataFrame:
-        """Count `flows`. Gives each one's signal or -1, with the count and the usual count."""
+        """Count `flows`. Gives each one's signal or -1, with the count and the usual count.
+
+        `doubtful` marks where a close match must not page: on a reversed flow, or in a crowd.
+        """
         self._since = now if self._since is None else self._since
         warm = now - self._since >= WARM_UP_SECONDS
         signals = np.full(flows.height, -1, np.int8)
@@ -120,7 +130,11 @@ class Evidence:
                     fired &= batch.traits.kinds["flagged"][rows]
                 rows = rows[fired]
                 signals[rows], counts[rows], usuals[rows] = index, count[fired], usual[fired]
-        return pl.DataFrame({"signal": signals, "count": counts, "usual": usuals})
+        doubtful = batch.traits.kinds["reversed"].copy()
+        if len(rows := np.flatnonzero(batch.traits.kinds["matched"])):
+            doubtful[rows] = self._crowd(batch, rows) >= _LARGE_CROWD
+        columns = {"signal": signals, "count": counts, "usual": usuals, "doubtful": doubtful}
+        return pl.DataFrame(columns)
 
     def _note_context(self, batch: "_Batch") -> None:
         """Count what may explain flagged flows: each source's volume, and each service's crowd."""
@@ -185,13 +199,13 @@ class Evidence:
         if signal.kind == "surge":
             # Drift changes scores and not traffic, so it is the traffic that must have grown.
             crowd = self._crowds[batch.days("service", rows, back=1)]
-            least = np.maximum(least, signal.floors[1] * crowd.clip(1, _MAX_CROWD))
+            least = np.maximum(least, signal.floors[1] * crowd.clip(1, _MAX_SURGE_CROWD))
             least[self._crowds[batch.days("service", rows)] < _SMALLEST_CROWD] = np.inf
             least[4 * self._flagged[services] < count] = np.inf
         elif signal.flows in ("flagged", "matched"):
             sent = self._sent[batch.windows("source")[rows]]
             if signal.subject == "pair":
-                least *= self._crowd(batch, rows).clip(1, _MAX_CROWD)
+                least = (least * self._crowd(batch, rows)).clip(floor, _HIGHEST_FLOOR)
                 sent = np.minimum(sent, self._tallies["surge"][services])
             expected = sent * min(_RATE_FACTOR * batch.rate, 0.5)
             least = np.maximum(least, expected + 4 * np.sqrt(expected))

@@ -88,6 +88,7 @@ class Traits:
             },
             {
                 "all": counted,
+                "reversed": known & ~counted,
                 "flagged": flagged,
                 "matched": flows["name"].is_not_null().to_numpy() & flagged,
                 "brief": brief & counted,

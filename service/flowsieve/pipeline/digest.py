@@ -16,7 +16,7 @@ from flowsieve.flowlog.frames import log_frame
 from flowsieve.flowlog.log import FlowLog
 from flowsieve.flows import Flows
 from flowsieve.incidents.book import Report
-from flowsieve.incidents.evidence import Evidence, volumes
+from flowsieve.incidents.evidence import Evidence, notable_flows, volumes
 from flowsieve.incidents.sightings import sight
 from flowsieve.incidents.suppressions import Suppression, suppress
 from flowsieve.pipeline.activity import Activity
@@ -92,7 +92,7 @@ class Digester:
         evidence = (
             _no_evidence(len(flows)) if resent else self._observe(outcomes, flows, facts, now)
         )
-        notable = facts.hstack(evidence).filter(pl.col("flagged") | (pl.col("signal") >= 0))
+        notable = notable_flows(facts, evidence)
         if notable.is_empty():
             return []
         schema_id = hashlib.sha256(msgspec.json.encode(schema)).hexdigest()[:12]
@@ -114,7 +114,7 @@ class Digester:
 def _no_evidence(rows: int) -> pl.DataFrame:
     return pl.DataFrame(
         {"signal": np.full(rows, -1), "count": np.zeros(rows), "usual": np.zeros(rows)}
-    )
+    ).with_columns(doubtful=False)
 
 
 def _facts(outcomes: list[Outcome], flows: Flows) -> pl.DataFrame:
