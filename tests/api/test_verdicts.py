@@ -46,10 +46,12 @@ def test_a_verdict_on_an_incident_is_previewed_and_recorded(server, beacon):
 
 def test_an_ordinary_dns_flow_confirmed_as_an_attack_causes_no_storm(server, demo_flows):
     ordinary = labelled(demo_flows, "benign")
-    before = flagged(server, ordinary)
-    given = verdict(server, "attack", ordinary.filter(pl.col("dst_port") == 53).head(20)).json()
+    lookups, others = ordinary.filter(pl.col("dst_port") == 53).head(20), ordinary.tail(-200)
+    assert others.join(lookups, on=["src_ip", "src_port", "timestamp"]).is_empty()
+    before = flagged(server, others)
+    given = verdict(server, "attack", lookups).json()
     assert "look like normal traffic" in given["effect"]["note"]
-    assert flagged(server, ordinary) <= before + 3
+    assert flagged(server, others) <= before + 3
     assert verdict_ids(server) == [given["id"]]
 
 

@@ -104,6 +104,13 @@ def test_a_lone_borderline_flow_ranks_far_below_a_sustained_one(book):
     ]
 
 
+def test_an_acknowledged_incident_reopens_when_it_becomes_severe_and_only_then(book):
+    match = flows(1).with_columns(name=pl.lit("Beacon"))
+    for close, state in ((False, "acknowledged"), (True, "open"), (True, "acknowledged")):
+        book.set_state(record(book, match)[0].id, "acknowledged")
+        assert [one.state for one in record(book, match.with_columns(close=close))] == [state]
+
+
 def test_a_merged_incident_is_still_found_by_its_old_id(book):
     early = record(book, flows(3, src=host))
     (whole,) = record(book, flows(20, src=lambda n: host(n + 3)))

@@ -98,6 +98,9 @@ class Grouping:
         for change in self._changes.values():
             incident = change.incident
             incident.updated_at = self._now
+            # Only open incidents page, and it was acknowledged before there was cause to.
+            if incident.severity == "high" != change.was:
+                incident.state = "open"
             self._draft.put(INCIDENTS, incident.id, msgspec.json.encode(incident), incident.rank)
             self._draft.put(SAMPLES, incident.id, msgspec.msgpack.encode(change.sample))
         return list(self._changes.values())
