@@ -17,7 +17,15 @@ import pandas as pd
 import psutil
 
 from benchmarks import threshold
-from benchmarks.detection.datasets import BENIGN, LABEL, Split, absent_family, few_labels, load
+from benchmarks.detection.datasets import (
+    BENIGN,
+    LABEL,
+    Split,
+    absent_family,
+    few_labels,
+    files,
+    load,
+)
 from benchmarks.speed.load import ARROW, peak_mb
 from benchmarks.speed.served import flowsieve
 from benchmarks.speed.traffic import as_arrow, as_csv, train, with_endpoints
@@ -137,7 +145,9 @@ def incidents(data: Path, work: Path) -> None:
     heading("Incidents", "Family", "Flows", "Flagged", "Incidents", "Flagged flows in them")
     flows = load(data / "ids2017-corrected")
     model = train(few_labels(flows, 0, 60, 0.1), work / "ids2017-corrected-0")
-    for family, rows in flows[flows[LABEL] != BENIGN].groupby(LABEL):
+    # As the files hold them, repeats included.
+    whole = pd.concat(map(pd.read_csv, files(data / "ids2017-corrected")))
+    for family, rows in whole[whole[LABEL] != BENIGN].groupby(LABEL):
         with flowsieve(model) as (server, _):
             flagged = 0
             # The files are in no order of time, so this is as out of order as flows can be.
@@ -158,11 +168,12 @@ def million_sources(data: Path, work: Path) -> None:
         "Peak MB",
     )
     split = few_labels(load(data / "ids2017-corrected"), 0, 60, 0.1)
+    model, attacks = train(split, work / "ids2017-corrected-0"), by_class(split)[1]
+    with flowsieve(model) as (server, _):
+        worst = attacks.iloc[np.argsort(post(server, attacks)["scores"])[-100:]]
+    batch = with_endpoints(worst).sample(10_000, replace=True)
     for targets in ("one", "a million"):
-        with flowsieve(train(split, work / "ids2017-corrected-0")) as (server, redis):
-            attacks = by_class(split)[1]
-            worst = attacks.iloc[np.argsort(post(server, attacks)["scores"])[-100:]]
-            batch = with_endpoints(worst).sample(10_000, replace=True)
+        with flowsieve(model) as (server, redis):
             for start in range(0, 1_000_000, len(batch)):
                 hosts = [
                     f"{n >> 16}.{n >> 8 & 255}.{n & 255}" for n in range(start, start + len(batch))

@@ -29,7 +29,7 @@ def cases(
     anchor = calibration.threshold
     fivefold = 5 * max(np.mean(benign >= anchor), calibration.false_alert_rate)
     lifted = benign + anchor - np.quantile(benign, 1 - fivefold)
-    tail = benign[benign >= anchor]
+    tail = np.maximum(np.sort(benign)[-10:], anchor)
     return {
         "clean": (benign, attacks, 0.0),
         "1% attacks": (benign, attacks, 0.01),

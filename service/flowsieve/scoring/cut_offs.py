@@ -17,6 +17,8 @@ LOWEST, HIGHEST = 0.3, 0.97
 
 _LEAST_SCALE = 0.02
 _STRICT_SPEND = 0.01
+# Among more matchers than this, some tails are thin only by luck, so all are charged more.
+_TRUSTED = 10
 
 
 class Tails:
@@ -40,7 +42,7 @@ class Tails:
         kept = cut_offs <= HIGHEST
         gaps = cut_offs[kept, None] - self._similarities[kept]
         nearest_below = np.where(gaps > 0, gaps, np.inf).min(axis=1)
-        unseen = np.exp(-nearest_below / self._scales[kept]).sum()
+        unseen = np.exp(-nearest_below / self._scales[kept]).sum() * max(1, kept.sum() / _TRUSTED)
         # A tail that is passed whole says nothing of how many more would pass.
         unknown = np.inf if np.isinf(nearest_below).any() else 0
         return float(len(np.unique(self._references[kept][gaps <= 0])) + unseen + unknown)
