@@ -104,7 +104,7 @@ def few_labels(flows: pd.DataFrame, seed: int, labels: int, contamination: float
 def absent_family(flows: pd.DataFrame, seed: int, family: str) -> Split:
     """The usual split without one family, tested on that family alone."""
     absent = flows[LABEL] == family
-    split = few_labels(flows[~absent], seed, 60, 0.1 if (~absent).sum() > 20_000 else 0.02)
+    split = few_labels(flows[~absent], seed, 60, 0.1)
     benign = split.test[split.test[LABEL] == BENIGN]
     return Split(split.ordinary, split.attacks, pd.concat([benign, flows[absent].iloc[:5_000]]))
 

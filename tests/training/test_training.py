@@ -86,6 +86,12 @@ def test_too_little_data_for_the_rate_is_said(trainings):
     assert "too little data for a false-alert rate of 0.001" in notes(trainings["default"].bundle)
 
 
+def test_labels_that_look_like_ordinary_traffic_get_a_warning(trainings):
+    wrong = replace(site(labels=60, hidden=0, unlabelled=600), attacks=rows(benign(2000, 2060)))
+    assert "the labels are wrong" in notes(train(wrong))
+    assert "the labels are wrong" not in notes(trainings["default"].bundle)
+
+
 def test_too_few_different_flows_are_refused():
     repeated = rows(np.tile(benign(0, 10), (100, 1)))
     with pytest.raises(FlowsieveError, match=r"at least 50 different.*hold 10\."):

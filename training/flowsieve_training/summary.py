@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flowsieve.flows.dataset import TrainingSet
+from flowsieve.flows.labels import UNNAMED_ATTACK
 from flowsieve_training.ensemble import Ensemble
 from flowsieve_training.fusion import Fusion
 from flowsieve_training.options import Options
@@ -98,8 +99,9 @@ class Summary:
                 "as you have, make a far better model."
             )
             return
+        kinds = "" if list(self.families) == [UNNAMED_ATTACK] else f" ({_some(self.families)})"
         yield (
-            f"Expect the model to catch attacks like the labelled ones ({_some(self.families)}). "
+            f"Expect the model to catch attacks like the labelled ones{kinds}. "
             "It will miss most attacks of other kinds until you confirm a few of their flows."
         )
         if thin := {name: count for name, count in self.families.items() if count < 3}:
@@ -130,10 +132,12 @@ class Summary:
                 "the threshold is extrapolated, and the real rate may be several times higher or "
                 f"lower. Train on {4 * needed:,} {kind} flows or more."
             )
-        if (self.hidden_share or 0) >= MAX_HIDDEN_SHARE:
+        # The share is the mean of two capped estimates, so this catches either reaching its cap.
+        if (self.hidden_share or 0) >= MAX_HIDDEN_SHARE / 2:
             yield (
-                "Over a third of the unlabelled flows look like the labelled attacks. Either the "
-                "labels are wrong or this traffic is mostly attacks; do not trust the threshold."
+                "Too many of the unlabelled flows look like the labelled attacks to count them. "
+                "Either the labels are wrong or this traffic is largely attacks. Do not trust the "
+                "model until you have checked the labels or trained on calmer traffic."
             )
 
     def _on_data(self) -> Iterator[str]:
