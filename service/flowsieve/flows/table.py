@@ -39,7 +39,8 @@ def to_flows(table: Table, schema: Schema, labels: bool = False) -> Flows:
         values[:, place] = category_text(columns[layout.features[place]]).replace_strict(
             codes, default=UNKNOWN_CATEGORY, return_dtype=pl.Int32
         )
-    values[list(errors)] = np.nan
+    if errors:
+        values[list(errors)] = np.nan
     identity: dict[str, Cells] = {
         name: columns[place] if _is_plain(columns[place]) else _text(columns[place])
         for name, place in layout.identity.items()
@@ -81,19 +82,16 @@ def _numbers(
         trimmed, parsed = parse_numbers([columns[index] for index in unparsed])
         for index, text, numbers in zip(unparsed, trimmed, parsed, strict=True):
             texts[index], columns[index] = text, numbers
-    values = np.empty((len(columns), len(columns[0]) if columns else 1), np.float32)
     with np.errstate(over="ignore"):  # 1e39 becomes infinity, which the model takes as huge.
-        for index, column in enumerate(columns):
-            values[index] = column.to_numpy()
-            if not column.has_nulls():
-                continue
-            rows = column.is_null().arg_true()
-            cells = texts[index].gather(rows) if index in texts else [None] * len(rows)
-            for row, cell in zip(rows, cells, strict=True):
-                if cell:
-                    errors.setdefault(row, f"{names[index]} is not a number: {cell[:40]!r}")
-                elif schema.numeric[index] not in schema.may_be_blank:
-                    errors.setdefault(row, f"{names[index]} is empty")
+        values = np.array([column.to_numpy() for column in columns], np.float32)
+    for index in np.flatnonzero(np.isnan(values).any(axis=1)).tolist():
+        rows = columns[index].is_null().arg_true()
+        cells = texts[index].gather(rows) if index in texts else [None] * len(rows)
+        for row, cell in zip(rows, cells, strict=True):
+            if cell:
+                errors.setdefault(row, f"{names[index]} is not a number: {cell[:40]!r}")
+            elif schema.numeric[index] not in schema.may_be_blank:
+                errors.setdefault(row, f"{names[index]} is empty")
     return values.T
 
 

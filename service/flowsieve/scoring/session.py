@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from flowsieve.errors import BadBundle, FlowsieveError
 from flowsieve.flows import Matrix
@@ -18,8 +19,9 @@ Device = Literal["auto", "cpu", "cuda"]
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # Small enough that a chunk's intermediate results stay in the processor's cache.
-_CPU_CHUNK = 512
+_CPU_CHUNK = 1_024
 _CUDA_CHUNK = 16_384
+_SORTED_FROM = 64
 
 
 class Session:
@@ -45,17 +47,29 @@ class Session:
     def run(self, values: Matrix, outputs: Sequence[str]) -> list[Matrix]:
         on_cuda = self._cuda is not None and len(values) >= self._cuda_from
         session, chunk = (self._cuda, _CUDA_CHUNK) if on_cuda else (self._cpu, _CPU_CHUNK)
-        if 0 < len(values) <= chunk:
+        if 0 < len(values) < _SORTED_FROM:
             results: list[Matrix] = session.run(outputs, {"features": values})
             return results
         if not len(values):  # Some kernels refuse an empty batch.
             blank = np.zeros((1, values.shape[1]), np.float32)
             return [result[:0] for result in self.run(blank, outputs)]
-        parts = [
-            session.run(outputs, {"features": values[start : start + chunk]})
-            for start in range(0, len(values), chunk)
-        ]
-        return [np.concatenate(results) for results in zip(*parts, strict=True)]
+        order, results = _alike_together(values), []
+        for start in range(0, len(values), chunk):
+            rows = order[start : start + chunk]
+            parts = session.run(outputs, {"features": values.take(rows, axis=0)})
+            results = results or [np.empty((len(values), *p.shape[1:]), p.dtype) for p in parts]
+            for result, part in zip(results, parts, strict=True):
+                result[rows] = part
+        return results
+
+
+def _alike_together(values: Matrix) -> NDArray[np.intp]:
+    """Trees cost mostly wrong branch guesses, and alike flows take the same branches.
+
+    A float's bits are roughly its logarithm, so their sum is a cheap measure of a flow's size.
+    """
+    bits = np.ascontiguousarray(values).view(np.int32)
+    return np.argsort(np.einsum("ij->i", bits >> 10))
 
 
 def _crossover(cpu: Any, cuda: Any) -> float:
