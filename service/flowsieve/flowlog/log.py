@@ -13,7 +13,7 @@ from flowsieve.flowlog.folder import Folder, encode, read
 from flowsieve.flowlog.frames import layout_of, row_bytes
 from flowsieve.flowlog.sample import MAX_FLOWS, TrainingSample
 
-_MAX_WAITING_FLOWS = 100_000
+_MAX_WAITING_FLOWS = 60_000
 # Flows are written once there are this many, or when they have waited this long.
 _WRITE_FLOWS, _WRITE_SECONDS = 10_000, 5
 _MAX_SAMPLE_BYTES = 24 * 2**20

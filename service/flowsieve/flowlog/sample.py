@@ -41,7 +41,7 @@ class TrainingSample:
         self._random = np.random.default_rng()
         self._hours: dict[tuple[int, str], _Hour] = {}
         # Before compression, which leaves room for both copies while a file is replaced.
-        self._hour_bytes = folder.max_bytes * 3 // 4
+        self._hour_bytes = folder.max_bytes * 2 // 3
 
     def add(self, frame: pl.DataFrame, layout: str, now: float) -> None:
         key = (int(now // 3600), layout)

@@ -22,40 +22,45 @@ def mix(first: Keys, second: Keys | np.uint64) -> Keys:
     return np.asarray((mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x94D049BB133111EB))
 
 
+def _place(keys: Keys, bits: int) -> tuple[NDArray[np.intp], NDArray[np.uint32]]:
+    """A key's high bits choose its cell, and its low bits say whose the cell is."""
+    return (keys >> np.uint64(64 - bits)).view(np.intp), keys.astype(np.uint32)
+
+
 class Tally:
     """Counts that are never too high: a key that hashes to another's cell takes it over."""
 
     def __init__(self, bits: int) -> None:
-        self._owners = np.zeros(2**bits, np.uint64)
+        self._owners = np.zeros(2**bits, np.uint32)
         self._counts = np.zeros(2**bits, np.int32)
-        self._shift = np.uint64(64 - bits)
+        self._bits = bits
 
     def add(self, keys: Keys) -> None:
-        cells = (keys >> self._shift).view(np.intp)
-        new = np.flatnonzero(self._owners[cells] != keys)
+        cells, tags = _place(keys, self._bits)
+        new = np.flatnonzero(self._owners[cells] != tags)
         # Of the keys that want one cell, the last gets it: most likely the one with most flows.
         if len(new):
             self._counts[cells[new]] = 0
-            self._owners[cells] = keys
-        np.add.at(self._counts, cells, (self._owners[cells] == keys).astype(np.int32))
+            self._owners[cells] = tags
+        np.add.at(self._counts, cells, (self._owners[cells] == tags).astype(np.int32))
 
     def __getitem__(self, keys: Keys) -> Counts:
-        cells = (keys >> self._shift).view(np.intp)
-        return np.asarray(self._counts[cells] * (self._owners[cells] == keys))
+        cells, tags = _place(keys, self._bits)
+        return np.asarray(self._counts[cells] * (self._owners[cells] == tags))
 
 
 class Seen:
     """Recent keys. One that has been pushed out by others is new again."""
 
     def __init__(self, bits: int) -> None:
-        self._keys = np.zeros(2**bits, np.uint64)
-        self._shift = np.uint64(64 - bits)
+        self._tags = np.zeros(2**bits, np.uint32)
+        self._bits = bits
 
     def first(self, keys: Keys) -> NDArray[np.intp]:
         """Where each key that is new first appears."""
-        cells = (keys >> self._shift).view(np.intp)
-        new = np.flatnonzero(self._keys[cells] != keys)
-        self._keys[cells[new]] = keys[new]
+        cells, tags = _place(keys, self._bits)
+        new = np.flatnonzero(self._tags[cells] != tags)
+        self._tags[cells[new]] = tags[new]
         return new[pl.Series(keys[new]).arg_unique().to_numpy()] if len(new) > 1 else new
 
 
