@@ -93,7 +93,7 @@ def test_bare_json_constants_are_numbers_and_text_that_spells_them_is_untouched(
     [
         ("abc", "not a number: 'abc'"),
         ("", "is empty"),
-        ("1,234", "not a number"),
+        ("1,23,4", "not a number"),
         ("0x10", "not a"),
     ],
 )
@@ -110,6 +110,11 @@ def test_a_bad_value_rejects_only_its_row(text, reason, read):
         assert "flow_duration" in flows.errors[1]
         assert reason in flows.errors[1]
         np.testing.assert_array_equal(flows.accepted().values, np.delete(CLEAN, 1, axis=0))
+
+
+def test_a_comma_with_nothing_around_it_to_say_what_it_means_is_rejected(read):
+    flows = read(as_csv(FEATURES, [["1,234", *"1" * 75]]))
+    assert flows.errors == {0: "flow_duration is not a number: '1,234'"}
 
 
 def test_a_rate_that_a_dataframe_saved_as_blank_is_nan(read):

@@ -45,6 +45,11 @@ def _twice(second):
     return as_csv(names, [[*row, row[at]] for row in ROWS])
 
 
+def _grouped(group, mark):
+    marks = str.maketrans({",": group, ".": mark})
+    return [[*row[:6], *(f"{float(cell):,}".translate(marks) for cell in row[6:])] for row in ROWS]
+
+
 _CLEAN = as_csv(HEADER, ROWS)
 _FIRST, _REST = as_csv(HEADER, ROWS[:9]), as_csv(HEADER, ROWS[9:])
 _COMMAS = [[c.replace(".", ",") if c.count(".") == 1 else c for c in row] for row in ROWS]
@@ -76,6 +81,9 @@ _CSV = {
     "quoted": as_csv(HEADER, ROWS, quoting=csv.QUOTE_ALL),
     "semicolons": b"sep=;\n" + as_csv(HEADER, _COMMAS, delimiter=";"),
     "quoted decimal commas": as_csv(HEADER, _COMMAS),
+    "thousands commas": as_csv(HEADER, _grouped(",", ".")),
+    "thousands points": as_csv(HEADER, _grouped(".", ","), delimiter=";"),
+    "thousands spaces": as_csv(HEADER, _grouped("\xa0", ","), delimiter=";"),
     "tabs": as_csv(HEADER, ROWS, delimiter="\t"),
     "stray byte": as_csv([*HEADER, "note"], [[*r, "a?b"] for r in ROWS]).replace(b"?", b"\x96"),
 }

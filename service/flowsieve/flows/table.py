@@ -9,8 +9,9 @@ from flowsieve.flows.batch import Cells, Flows
 from flowsieve.flows.labels import read_labels
 from flowsieve.flows.schema import UNKNOWN_CATEGORY, Matrix, Schema
 
-_GROUPED_BY_COMMAS = r"^-?[1-9]\d{0,2}(,\d{3})+$"
-_GROUPED_BY_POINTS = r"^-?[1-9]\d{0,2}(\.\d{3})+$"
+_GROUPED = r"^-?[1-9]\d{{0,2}}({group}\d{{3}})+({mark}\d+)?$"
+_GROUPED_BY_COMMAS = _GROUPED.format(group=",", mark=r"\.")
+_GROUPED_BY_POINTS = _GROUPED.format(group=r"[.\s]", mark=",")
 
 
 @dataclass
@@ -62,16 +63,23 @@ def parse_numbers(columns: list[pl.Series]) -> tuple[list[pl.Series], list[pl.Se
     """Each column's trimmed text, and its numbers with null for whatever is not one."""
     height = len(columns[0])
     text = pl.concat([_text(column) for column in columns]).str.strip_chars()
-    plain = text
-    commas = text.filter(text.str.contains(",", literal=True))
-    # "1,234" alone could be either. Commas are decimal only where the cells around say so.
-    if len(commas) > text.str.contains(".", literal=True).sum() and not (
-        commas.str.contains(_GROUPED_BY_COMMAS).all()
-    ):
-        plain = text.str.replace(_GROUPED_BY_POINTS, "?").str.replace(",", ".", literal=True)
+    plain = _with_decimal_points(text) if text.str.contains(",", literal=True).any() else text
     numbers = plain.cast(pl.Float64, strict=False)
     starts = [index * height for index in range(len(columns))]
     return [text.slice(at, height) for at in starts], [numbers.slice(at, height) for at in starts]
+
+
+def _with_decimal_points(text: pl.Series) -> pl.Series:
+    """A cell such as 1,234 could mean either of two numbers, so the cells around it decide."""
+    by_commas, by_points = map(text.str.contains, (_GROUPED_BY_COMMAS, _GROUPED_BY_POINTS))
+    commas = (text.str.contains(r",\d+([eE].*)?$") & ~by_commas).sum()
+    points = (text.str.contains(r"\.\d+([eE].*)?$") & ~by_points).sum()
+    if commas > points:
+        ungrouped = text.str.replace_all(r"[.\s]", "").zip_with(by_points.fill_null(False), text)
+        return ungrouped.str.replace(",", ".", literal=True)
+    if points > commas:
+        return text.str.replace_all(",", "").zip_with(by_commas.fill_null(False), text)
+    return text
 
 
 def _numbers(
