@@ -150,8 +150,9 @@ class Bank:
         rows, best, similarity = self._matchers.match(encoded)
         if len(rows):
             matches[rows], similarities[rows] = self._matchers.owners[best], similarity
-            # Above wherever the live threshold can go.
-            lifted = self._threshold + CAP + np.minimum(similarity, 1)
+            # Above wherever the live threshold can go, and still in the model's own order, which
+            # tells an attack from its benign lookalikes better than similarity does.
+            lifted = self._threshold + CAP + scores[rows] / 4
             scores[rows] = np.maximum(scores[rows], lifted)
         return Scored(scores, Matches(matches, similarities))
 
