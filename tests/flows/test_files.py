@@ -239,3 +239,10 @@ def test_with_no_model_a_small_table_does_not_decide_what_later_flows_are():
     np.testing.assert_array_equal(flows.values, CLEAN)
     assert reader.read(b"a,b,c\n1,2,\n", "csv")[0].features == ("a", "b")
     assert reader.read(b"a,b,c\n1,2,3\n", "csv")[0].features == ("a", "b", "c")
+
+
+def test_text_that_looks_like_the_end_of_a_flow_does_not_cut_a_long_array():
+    flows = [dict(zip(HEADER, row, strict=True)) | {"src_ip": '}, {"a'} for row in ROWS] * 5
+    read = BodyReader(SCHEMA).read(json.dumps(flows).encode(), "json")
+    np.testing.assert_array_equal(read.values, np.tile(CLEAN, (5, 1)))
+    assert set(read.text("src_ip")) == {'}, {"a'}

@@ -1,6 +1,7 @@
 """The web application and its server."""
 
 import copy
+import gc
 import logging
 import signal
 import socket
@@ -93,6 +94,8 @@ def serve(service: Service, settings: Settings, on_start: Callable[[], None] | N
         log.info("Listening on %s %s.", settings.url, state)
         if on_start is not None:
             on_start()
+        # Start-up's objects live for good, and every full collection would visit them.
+        gc.freeze()
         server.run([listener])
 
 

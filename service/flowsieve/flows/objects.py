@@ -3,7 +3,7 @@
 import json
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, starmap
 from operator import attrgetter, itemgetter
@@ -15,7 +15,7 @@ import polars as pl
 from msgspec.structs import astuple
 
 from flowsieve.errors import FlowsieveError, TooLarge, UnreadableFlows, WrongColumns
-from flowsieve.flows.batch import Cells, Flows
+from flowsieve.flows.batch import Flows
 from flowsieve.flows.columns import IDENTITY, canonical
 from flowsieve.flows.schema import UNKNOWN_CATEGORY, Schema, check_header
 from flowsieve.flows.table import Table, to_flows
@@ -25,6 +25,7 @@ _KEY = re.compile(rb'("(?:[^"\\]|\\.)*")\s*:')
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 _NOT_JSON = (ValueError, RecursionError)
 _LOOSE_ROWS = 2_000
+_PIECE_BYTES = 96 * 2**10
 
 
 class _TypedDecoder:
@@ -51,27 +52,52 @@ class _TypedDecoder:
         self._numbers = itemgetter(slice(width))
         self._pack = struct.Struct(f"{width}d").pack
         self._columns = np.array([fields.index(position) for position in numeric])
-        self._categories = [
-            (attrgetter(f"c{position}"), codes)
-            for position, codes in zip(layout.features[width:], schema.codes.values(), strict=True)
-        ]
-        self._identity = {name: attrgetter(f"c{at}") for name, at in layout.identity.items()}
+        self._identity, self._codes = list(layout.identity), list(schema.codes.values())
+        texts = (*layout.identity.values(), *layout.features[width:])
+        self._texts = [attrgetter(f"c{position}") for position in texts]
 
-    def flows(self, rows: list[Any]) -> Flows:
-        packed = b"".join(starmap(self._pack, map(self._numbers, map(astuple, rows))))
-        numbers = np.frombuffer(packed).reshape(len(rows), len(self._columns))
+    def read(self, body: bytes) -> Flows | None:
+        try:
+            if len(body) <= _PIECE_BYTES:
+                rows = self.decode(body)
+                return self.flows([rows if isinstance(rows, list) else [rows]])
+            flows = self.flows(map(self.decode, _small_arrays(body)))
+        except _NOT_JSON:
+            return None
+        check_rows(len(flows))
+        return flows
+
+    def flows(self, pieces: Iterable[list[Any]]) -> Flows:
+        packed: list[bytes] = []
+        texts: list[list[Any]] = [[] for _ in self._texts]
+        for rows in pieces:
+            packed += starmap(self._pack, map(self._numbers, map(astuple, rows)))
+            for cells, get in zip(texts, self._texts, strict=True):
+                cells.extend(map(get, rows))
+        numbers = np.frombuffer(b"".join(packed)).reshape(len(packed), len(self._columns))
         with np.errstate(over="ignore"):
             values = numbers.astype(np.float32).take(self._columns, axis=1)
-        if self._categories:
+        if self._codes:
             coded = [
-                [codes.get(get(row).strip().lower(), UNKNOWN_CATEGORY) for row in rows]
-                for get, codes in self._categories
+                [codes.get(cell.strip().lower(), UNKNOWN_CATEGORY) for cell in cells]
+                for codes, cells in zip(self._codes, texts[len(self._identity) :], strict=True)
             ]
             values = np.hstack([values, np.array(coded, np.float32).T])
-        identity: dict[str, Cells] = {
-            name: list(map(get, rows)) for name, get in self._identity.items()
-        }
-        return Flows(values, {}, identity)
+        return Flows(values, {}, dict(zip(self._identity, texts, strict=False)))
+
+
+def _small_arrays(body: bytes) -> Iterator[bytes]:
+    """Cut a long array, so that each piece's Python floats stay in the processor's cache.
+
+    A cut that falls inside a string leaves a piece that does not decode.
+    """
+    view, start = memoryview(body), body.index(b"[", 0, 64) + 1
+    if body[: start - 1].strip():
+        raise ValueError("not an array")
+    while (cut := body.find(b"},", start + _PIECE_BYTES)) > 0:
+        yield b"".join((b"[", view[start : cut + 1], b"]"))
+        start = cut + 2
+    yield b"".join((b"[", view[start:]))
 
 
 class ObjectReader:
@@ -96,16 +122,16 @@ class ObjectReader:
 
     def _read_typed(self, body: bytes) -> Flows | None:
         # A sender keeps to one set of keys, so the decoder that last worked nearly always does.
-        if (last := self._last) is not None and (rows := _try(last, body)) is not None:
-            return last.flows(rows)
+        if (last := self._last) is not None and (flows := last.read(body)) is not None:
+            return flows
         decoder = self._decoder_for(body)
         if decoder is None:
             return None
         self._last = decoder
-        rows = None if decoder is last else _try(decoder, body)
-        if rows is None and (quoted := _quote_constants(body)) != body:
-            rows = _try(decoder, quoted)
-        return None if rows is None else decoder.flows(rows)
+        flows = None if decoder is last else decoder.read(body)
+        if flows is None and (quoted := _quote_constants(body)) != body:
+            flows = decoder.read(quoted)
+        return flows
 
     def _decoder_for(self, body: bytes) -> _TypedDecoder | None:
         if self._labels or len(self._schema.numeric) < 2:
@@ -130,7 +156,7 @@ class ObjectReader:
             return self.read_objects(objects)
         good = [index for index, row in enumerate(typed) if row is not None]
         loose = self.read_objects(objects, partial=True)
-        both = Flows.concat([decoder.flows([row[0] for row in typed if row]), loose])
+        both = Flows.concat([decoder.flows([[row for row in typed if row is not None]]), loose])
         flows = both.take(np.argsort(good + others))
         flows.errors = {others[row]: reason for row, reason in loose.errors.items()}
         return flows
@@ -216,12 +242,11 @@ def objects_table(rows: Sequence[bytes]) -> Table:
     return Table(header, pl.DataFrame(cells, dict.fromkeys(cells, pl.String)))
 
 
-def _try(decoder: _TypedDecoder, body: bytes) -> list[Any] | None:
+def _try(decoder: _TypedDecoder, row: bytes) -> Any:
     try:
-        rows = decoder.decode(body)
+        return decoder.decode(row)
     except _NOT_JSON:
         return None
-    return _bounded(rows) if isinstance(rows, list) else [rows]
 
 
 def _quote_constants(body: bytes) -> bytes:
