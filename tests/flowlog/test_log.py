@@ -60,3 +60,12 @@ def test_the_sample_outlives_a_restart_and_a_damaged_file_and_keeps_to_one_meter
     assert sample.height == 57
     assert set(sample["kind"]) == {"tcp", "udp"}
     assert sample.select(pl.selectors.starts_with("flowsieve")).width == 0
+
+
+def test_a_flood_that_compresses_well_still_moves_on_to_new_files(tmp_path):
+    log, now = FlowLog(tmp_path, 1_024 * CAP, math.inf), time.time()
+    flood = frame(1, now).sample(30_000, with_replacement=True)
+    for _ in range(3):
+        log.append(flood)
+        log.write(now)
+    assert len(list((tmp_path / "recent").iterdir())) == 3

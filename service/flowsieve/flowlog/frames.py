@@ -37,9 +37,8 @@ def log_frame(
 
 
 def row_bytes(frame: pl.DataFrame) -> int:
-    """About what one flow takes in a file."""
-    some = frame.head(100)
-    return int(some.estimated_size() / some.height) + 32
+    """About what one flow takes before compression: 4 bytes a column, and more for the text."""
+    return 4 * frame.width + 80
 
 
 @lru_cache(maxsize=64)

@@ -18,7 +18,7 @@ _MAX_WAITING_FLOWS = 60_000
 _WRITE_FLOWS, _WRITE_SECONDS = 10_000, 5
 _MAX_SAMPLE_BYTES = 24 * 2**20
 # A file that is smaller and younger than this is written again with the next flows added.
-_FILE_BYTES, _FILE_SECONDS = 2**20, 900
+_FILE_BYTES, _FILE_SECONDS = 3 * 2**20, 900
 _MAX_FILE_BYTES = 16 * 2**20
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,8 @@ class FlowLog:
             flows = pl.concat([earlier, flows])
         content = encode(flows)
         written = self._recent.write(name, content)
-        small = len(content) < min(_FILE_BYTES, self._recent.max_bytes // 8)
+        # Judged before compression: a flood shrinks to almost nothing on disk, but not in memory.
+        small = flows.height * row_bytes(flows) < min(_FILE_BYTES, self._recent.max_bytes // 8)
         self._open = (layout, name, began, flows.rechunk()) if small else None
         return written
 
