@@ -12,8 +12,8 @@ from onnx.utils import Extractor
 from threadpoolctl import threadpool_limits
 
 from benchmarks.detection.runs import Case, read_split
-from benchmarks.detection.tables import table
 from benchmarks.stock import Stock
+from benchmarks.tables import table
 from flowsieve.flows import Matrix
 from flowsieve.scoring.model import Model
 from flowsieve.scoring.session import Session

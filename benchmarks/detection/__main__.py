@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.detection import datasets, default_model, papers
 from benchmarks.detection.runs import Runs
-from benchmarks.detection.tables import table
+from benchmarks.tables import table
 
 
 def sizes(runs: Runs) -> None:

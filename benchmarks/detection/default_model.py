@@ -6,16 +6,10 @@ from collections import defaultdict
 import numpy as np
 
 from benchmarks.detection import datasets
+from benchmarks.detection.cells import at_threshold, cell, family_recalls, ranking, ranking_cell
 from benchmarks.detection.datasets import BENIGN, FEW_LABEL_DATASETS, LABEL
 from benchmarks.detection.runs import DEFAULT, PUBLISHED, Case, Result, Runs
-from benchmarks.detection.tables import (
-    at_threshold,
-    cell,
-    family_recalls,
-    ranking,
-    ranking_cell,
-    table,
-)
+from benchmarks.tables import table
 from flowsieve_training.evaluation import Curve
 from flowsieve_training.fusion import Term, fuse
 

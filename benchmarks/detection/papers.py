@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.detection.runs import PUBLISHED, Case, Runs
-from benchmarks.detection.tables import table
+from benchmarks.tables import table
 from flowsieve_training.evaluation import Curve
 
 _METHODS = {"Triplet": PUBLISHED, "PReNet": "PReNet", "DevNet": "DevNet"}

@@ -1,4 +1,4 @@
-"""Markdown tables, and the figures that go in them."""
+"""The figures that go in the tables' cells."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,13 +6,6 @@ import numpy as np
 
 from benchmarks.detection.runs import Result
 from flowsieve_training.evaluation import Curve
-
-
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print each row as soon as its runs finish."""
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 def ranking(scores: np.ndarray, is_attack: np.ndarray) -> tuple[float, float, float]:
