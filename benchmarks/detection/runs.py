@@ -3,13 +3,14 @@
 import hashlib
 import json
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+import flowsieve.flows
+import flowsieve.scoring
 import flowsieve_training
 from benchmarks.detection import datasets
 from benchmarks.detection.datasets import BENIGN, LABEL, Split
@@ -84,11 +85,8 @@ def read_split(split: Split, trusted: bool = False, seed: int = 0) -> tuple[Trai
 class Runs:
     def __init__(self, data: Path, cache: Path) -> None:
         self.data = data
-        # Any change to training starts a fresh cache, so that no figure outlives its code.
-        package = Path(flowsieve_training.__file__).parent
-        reporting = {"evaluation.py", "report.py", "charts.py", "summary.py"}
-        sources = sorted(path for path in package.rglob("*.py") if path.name not in reporting)
-        self._cache = cache / _digest(b"".join(map(Path.read_bytes, sources)))
+        # A change to this code starts a fresh cache. An upgraded library does not.
+        self._cache = cache / _digest(b"".join(map(Path.read_bytes, _sources())))
         self._cache.mkdir(parents=True, exist_ok=True)
         self._last: tuple = (None, None)
 
@@ -134,14 +132,21 @@ class Runs:
             ]
             with threadpool_limits(1):
                 return truth, {"score": PEERS[case.method](*rows, case.seed)}, {}
-        start = time.process_time()
         bundle = train(data, Options(seed=case.seed, as_published=case.method == PUBLISHED))
-        summary = bundle.manifest.summary | {"seconds": time.process_time() - start}
         members = Model(bundle).members(test)
         outputs = {"score": members.score, "eanet": members.eanet, **members.others}
         if members.triplet is not None:
             outputs["triplet"] = members.triplet
-        return truth, outputs, summary
+        return truth, outputs, bundle.manifest.summary
+
+
+def _sources() -> list[Path]:
+    """The code that splits, reads, trains and scores. Reporting runs after the cache."""
+    packages = flowsieve.flows, flowsieve.scoring, flowsieve_training
+    product = [path for one in packages for path in sorted(Path(one.__path__[0]).rglob("*.py"))]
+    own = [Path(__file__).with_name(name) for name in ("datasets.py", "peers.py", "runs.py")]
+    reporting = {"evaluation.py", "report.py", "charts.py"}
+    return [path for path in product if path.name not in reporting] + own
 
 
 def _digest(content: bytes) -> str:
