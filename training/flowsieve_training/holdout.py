@@ -37,6 +37,8 @@ class Learning:
 class HeldOut:
     trusted: Matrix
     unlabelled: Matrix
+    #: Whether the calibration rests on trusted rows alone.
+    trusted_only: bool
 
 
 def divide(data: TrainingSet, random: np.random.Generator) -> tuple[Learning, HeldOut]:
@@ -51,10 +53,11 @@ def divide(data: TrainingSet, random: np.random.Generator) -> tuple[Learning, He
     can_spare_half = len(data.benign) >= 4 * ENOUGH_TRUSTED and 0 < len(data.attacks) < MANY_LABELS
     benign = _held_blocks(data.benign, every=2 if can_spare_half else 4)
     unlabelled = _held_blocks(data.unlabelled, every=4)
-    if len(data.benign) >= ENOUGH_TRUSTED:
+    trusted_only = len(data.benign) >= ENOUGH_TRUSTED or not len(data.unlabelled)
+    if trusted_only:
         unlabelled[:] = False
     elif 10 * len(data.benign) < len(data.unlabelled):
-        # A handful are likely an analyst's verdicts on odd flows: good to learn from, but atypical.
+        # So few were likely picked out of a larger file: good to learn from, but no fair sample.
         benign[:] = False
     parts = [
         _at_most(data.attacks.values, random),
@@ -64,7 +67,8 @@ def divide(data: TrainingSet, random: np.random.Generator) -> tuple[Learning, He
     kinds = np.repeat(np.arange(3), [len(part) for part in parts])
     order = random.permutation(len(kinds))
     learning = Learning(np.concatenate(parts)[order], kinds[order] == 0, kinds[order] == 1)
-    return learning, HeldOut(data.benign.values[benign], data.unlabelled.values[unlabelled])
+    held = HeldOut(data.benign.values[benign], data.unlabelled.values[unlabelled], trusted_only)
+    return learning, held
 
 
 def _held_blocks(rows: Rows, every: int) -> NDArray[np.bool_]:

@@ -118,7 +118,8 @@ def teach(
 def _boost(logs: Matrix, lesson: Lesson, rows: Learning, random: np.random.Generator) -> Values:
     """The log-odds that each row is an attack."""
     taught = np.flatnonzero(lesson.taught)
-    verdicts = rows.labelled | (rows.trusted & (10 * rows.trusted.sum() < rows.unlabelled.sum()))
+    # Rows whose class was given count tenfold, unless they are trusted ones and already plentiful.
+    weighty = rows.labelled | (rows.trusted & (10 * rows.trusted.sum() < rows.unlabelled.sum()))
     booster = HistGradientBoostingClassifier(
         learning_rate=0.15,
         max_iter=60,
@@ -129,7 +130,7 @@ def _boost(logs: Matrix, lesson: Lesson, rows: Learning, random: np.random.Gener
         max_bins=127,
         early_stopping=False,
         random_state=int(random.integers(2**31)),
-    ).fit(logs[taught], lesson.attack[taught], np.where(verdicts, 10, 1)[taught])
+    ).fit(logs[taught], lesson.attack[taught], np.where(weighty, 10, 1)[taught])
     return np.asarray(booster.decision_function(logs))
 
 

@@ -17,7 +17,7 @@ from flowsieve.scoring.session import Session
 from flowsieve_training.calibration import fit_scale
 from flowsieve_training.ensemble import Ensemble
 from flowsieve_training.fitting import fit_ensemble
-from flowsieve_training.holdout import ENOUGH_TRUSTED, divide
+from flowsieve_training.holdout import divide
 from flowsieve_training.options import Options, Progress
 from flowsieve_training.parity import check_parity
 from flowsieve_training.summary import FEW_LABELS, Summary
@@ -61,7 +61,7 @@ def _fit(data: TrainingSet, options: Options, progress: Progress) -> Trained:
 
     progress("Calibrating on held-out flows", 0.95)
 
-    from_trusted = len(data.benign) >= ENOUGH_TRUSTED or not len(data.unlabelled)
+    from_trusted = held.trusted_only
     normal, unseen = data.benign.values, held.trusted
     if not from_trusted:
         suspect = _suspicion(ensemble, session, data)
