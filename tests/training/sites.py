@@ -32,7 +32,7 @@ def attacks(start, stop=None):
 def rows(*parts):
     values = np.concatenate(parts)
     values = values[_order(len(values))]
-    return Rows(values, np.full(len(values), np.nan), np.zeros(len(values), np.int32), len(values))
+    return Rows(values, np.full(len(values), np.nan), len(values))
 
 
 def site(labels=40, hidden=100, unlabelled=1500, trusted=0) -> TrainingSet:

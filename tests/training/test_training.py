@@ -124,8 +124,8 @@ def test_held_out_rows_reach_the_calibration_but_not_the_graph(trainings):
 
 def test_flows_with_times_are_held_out_in_stretches_of_time():
     times = np.random.default_rng(0).permutation(6000).astype(float)
-    timed = Rows(times[:, None].astype(np.float32), times, np.zeros(6000, np.int32), 6000)
-    none = Rows(timed.values[:0], times[:0], timed.sources[:0], 0)
+    timed = Rows(times[:, None].astype(np.float32), times, 6000)
+    none = Rows(timed.values[:0], times[:0], 0)
     learning, held = divide(
         replace(site(), benign=timed, unlabelled=none, attacks=none), np.random.default_rng(0)
     )

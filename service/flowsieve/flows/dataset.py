@@ -29,8 +29,6 @@ class Rows:
     values: Matrix
     #: Seconds since 1970, NaN where the flow has no readable time.
     times: NDArray[np.float64]
-    #: Which input file each row came from.
-    sources: NDArray[np.int32]
     #: How many rows these stand for.
     seen: int
 
@@ -58,7 +56,7 @@ class _Sample:
     def __init__(self, width: int) -> None:
         self.seen = 0
         self._values = [np.empty((0, width), np.float32)]
-        self._facts = [np.empty((0, 3))]  # key, time, source
+        self._facts = [np.empty((0, 2))]  # key, time
         self._cut = 1.0
 
     def add(self, values: Matrix, facts: NDArray[np.float64], limit: int) -> None:
@@ -76,7 +74,7 @@ class _Sample:
             kept = facts[:, 0] < self._cut
             values, facts = values[kept], facts[kept]
         self._values, self._facts = [values], [facts]
-        return Rows(values, facts[:, 1], facts[:, 2].astype(np.int32), self.seen)
+        return Rows(values, facts[:, 1], self.seen)
 
 
 class Gatherer:
@@ -88,7 +86,6 @@ class Gatherer:
         self._samples = {key: _Sample(len(schema.features)) for key in (_UNLABELLED, BENIGN)}
         self._spellings: dict[str, str] = {}
         self._rejected: Counter[str] = Counter()
-        self._sources = 0
 
     def add(self, batches: Iterable[Flows], default: str = _UNLABELLED) -> None:
         """Take one source's flows. Rows with no label of their own get `default`."""
@@ -96,8 +93,7 @@ class Gatherer:
             self._rejected.update(reason.split(":")[0] for reason in batch.errors.values())
             flows = batch.accepted()
             times = flows.endpoints()["time"].to_numpy()
-            source = np.full(len(flows), self._sources)
-            facts = np.column_stack([self._random.random(len(flows)), times, source])
+            facts = np.column_stack([self._random.random(len(flows)), times])
             if flows.labels is None:
                 self._add(default, flows.values, facts)
                 continue
@@ -106,7 +102,6 @@ class Gatherer:
             for first in folded.arg_unique().sort():
                 rows = (folded == folded[first]).to_numpy()
                 self._add(labels[first], flows.values[rows], facts[rows])
-        self._sources += 1
 
     def _add(self, label: str, values: Matrix, facts: NDArray[np.float64]) -> None:
         key = label.lower()
@@ -135,7 +130,6 @@ class Gatherer:
         attacks = Rows(
             np.concatenate([family.values for family in families]),
             np.concatenate([family.times for family in families]),
-            np.concatenate([family.sources for family in families]),
             sum(family.seen for family in families),
         )
         names = [self._spellings[key] for key, family in rows.items() for _ in range(len(family))]
