@@ -29,10 +29,12 @@ from benchmarks.detection.datasets import (
 from benchmarks.speed.load import ARROW, peak_mb
 from benchmarks.speed.served import flowsieve
 from benchmarks.speed.traffic import as_arrow, as_csv, train, with_endpoints
+from benchmarks.tables import table
 from flowsieve.scoring.bundle import Bundle
 from tests.support import Server
 
 DRAWS = 5
+Rows = Iterator[list[str]]
 
 
 class Replicas:
@@ -74,18 +76,11 @@ def by_class(split: Split) -> tuple[pd.DataFrame, pd.DataFrame]:
     return split.test[is_benign], split.test[~is_benign]
 
 
-def row(name: str, *cells: float, digits: int = 3) -> None:
-    print(f"| {name} | {' | '.join(f'{cell:.{digits}f}' for cell in cells)} |", flush=True)
+def row(name: str, *cells: float, digits: int = 3) -> list[str]:
+    return [name, *(f"{cell:.{digits}f}" for cell in cells)]
 
 
-def heading(title: str, *columns: str) -> None:
-    print(f"\n## {title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-
-
-def five_flows(data: Path, work: Path) -> None:
-    heading(
-        "Five confirmed flows", "Absent family", "Recall", "After", "False positives, %", "After, %"
-    )
+def five_flows(data: Path, work: Path) -> Rows:
     for name in ("ids2017", "ids2017-corrected"):
         flows, results = load(data / name), []
         sizes = flows[LABEL].value_counts().drop(BENIGN)
@@ -100,19 +95,11 @@ def five_flows(data: Path, work: Path) -> None:
                         after.append((service.alerts(shuffled[5:]), 100 * service.alerts(benign)))
             recall, false = np.mean(after, axis=0)
             results.append((before[0], recall, before[1], false))
-            row(f"{name}: {family}", *results[-1])
-        row(f"**{name}: mean**", *np.mean(results, axis=0))
+            yield row(f"{name}: {family}", *results[-1])
+        yield row(f"**{name}: mean**", *np.mean(results, axis=0))
 
 
-def other_verdicts(data: Path, work: Path) -> None:
-    heading(
-        "Other verdicts, mean of seeds 0 to 4",
-        "Verdict",
-        "Recall",
-        "After",
-        "False positives, %",
-        "After, %",
-    )
+def other_verdicts(data: Path, work: Path) -> Rows:
     for name in ("ids2017", "ids2017-corrected"):
         results: dict[str, list[tuple[float, ...]]] = {}
         for seed in range(5):
@@ -138,11 +125,10 @@ def other_verdicts(data: Path, work: Path) -> None:
                         after = service.alerts(attacks), 100 * service.alerts(others)
                     results.setdefault(title, []).append((before[0], after[0], before[1], after[1]))
         for title, figures in results.items():
-            row(f"{name}: {title}", *np.mean(figures, axis=0))
+            yield row(f"{name}: {title}", *np.mean(figures, axis=0))
 
 
-def incidents(data: Path, work: Path) -> None:
-    heading("Incidents", "Family", "Flows", "Flagged", "Incidents", "Flagged flows in them")
+def incidents(data: Path, work: Path) -> Rows:
     flows = load(data / "ids2017-corrected")
     model = train(few_labels(flows, 0, 60, 0.1), work / "ids2017-corrected-0")
     # As the files hold them, repeats included.
@@ -154,19 +140,12 @@ def incidents(data: Path, work: Path) -> None:
             for start in range(0, len(rows), 250):
                 flagged += sum(post(server, rows[start : start + 250])["is_anomaly"])
                 listed = server.http.get("/incidents?limit=1000").json()["incidents"]
-        row(family, len(rows), flagged, len(listed), sum(one["flows"] for one in listed), digits=0)
+        yield row(
+            family, len(rows), flagged, len(listed), sum(one["flows"] for one in listed), digits=0
+        )
 
 
-def million_sources(data: Path, work: Path) -> None:
-    heading(
-        "A million sources",
-        "Targets",
-        "Flagged",
-        "In incidents",
-        "Incidents",
-        "Store MB",
-        "Peak MB",
-    )
+def million_sources(data: Path, work: Path) -> Rows:
     split = few_labels(load(data / "ids2017-corrected"), 0, 60, 0.1)
     model, attacks = train(split, work / "ids2017-corrected-0"), by_class(split)[1]
     with flowsieve(model) as (server, _):
@@ -187,18 +166,10 @@ def million_sources(data: Path, work: Path) -> None:
             listed = pd.read_csv(io.BytesIO(server.http.get("/incidents.csv").content))
             store = redis.client.info("memory")["used_memory"] / 2**20
             memory = peak_mb([psutil.Process(server.popen.pid)])
-        row(targets, flagged, listed["flows"].sum(), len(listed), store, memory, digits=0)
+        yield row(targets, flagged, listed["flows"].sum(), len(listed), store, memory, digits=0)
 
 
-def live_threshold(data: Path, work: Path) -> None:
-    heading(
-        "The live threshold, worst of seeds 0 to 4",
-        "Traffic",
-        "Highest threshold",
-        "Recall kept",
-        "Alert rate, ×",
-        "Seeds at cap",
-    )
+def live_threshold(data: Path, work: Path) -> Rows:
     results: dict[str, list[threshold.Replay]] = {}
     for seed in range(5):
         split = few_labels(load(data / "ids2017"), seed, 60, 0.1)
@@ -214,22 +185,36 @@ def live_threshold(data: Path, work: Path) -> None:
             min(r.recall_kept for r in runs),
             max(r.alert_factor for r in runs),
         )
-        row(case, *worst, sum(r.state.at_cap for r in runs), digits=2)
+        yield row(case, *worst, sum(r.state.at_cap for r in runs), digits=2)
+
+
+_CHANGE = ["Recall", "After", "False positives, %", "After, %"]
+#: Each part's title and header.
+TABLES = {
+    five_flows: ("Five confirmed flows", ["Absent family", *_CHANGE]),
+    other_verdicts: ("Other verdicts, mean of seeds 0 to 4", ["Verdict", *_CHANGE]),
+    incidents: ("Incidents", ["Family", "Flows", "Flagged", "Incidents", "Flagged flows in them"]),
+    million_sources: (
+        "A million sources",
+        ["Targets", "Flagged", "In incidents", "Incidents", "Store MB", "Peak MB"],
+    ),
+    live_threshold: (
+        "The live threshold, worst of seeds 0 to 4",
+        ["Traffic", "Highest threshold", "Recall kept", "Alert rate, ×", "Seeds at cap"],
+    ),
+}
 
 
 def main() -> None:
-    parts = {
-        p.__name__: p
-        for p in (five_flows, other_verdicts, incidents, million_sources, live_threshold)
-    }
+    parts = {part.__name__: part for part in TABLES}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--work", type=Path, help="keep the trained models here, and reuse them")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for name in arguments.only:
-            parts[name](arguments.data, arguments.work or Path(scratch))
+        for part in map(parts.get, arguments.only):
+            table(*TABLES[part], part(arguments.data, arguments.work or Path(scratch)))
 
 
 if __name__ == "__main__":
