@@ -21,7 +21,7 @@ from flowsieve.flows.dataset import Gatherer
 from flowsieve.scoring.bank import Bank
 from flowsieve.scoring.labelling import VerdictLabels
 from flowsieve.scoring.model import Model
-from flowsieve.scoring.review import MAX_FLOWS, review
+from flowsieve.scoring.review import MAX_FLOWS_REVIEWED, review
 from flowsieve.scoring.verdicts import Verdict
 from flowsieve.store.ledger import new_id
 
@@ -61,6 +61,7 @@ def retrain(flows: Flows, schema: Schema, verdicts: list[Verdict], seed: int) ->
 def measure(bank: Bank, test: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     benign = truth == BENIGN
     served, alone = bank.score(test).scores, bank.model.score(test)
+    # Interpolated, so it may flag one more benign flow than `Curve.threshold_at` does.
     caught, caught_alone = (s > np.quantile(s[benign], 1 - RATE) for s in (served, alone))
     flagged = served >= bank.model.calibration.threshold
     return {
@@ -74,7 +75,7 @@ def measure(bank: Bank, test: np.ndarray, truth: np.ndarray) -> dict[str, float]
 
 def run(split: Split, rounds: list[int], seed: int, addresses: bool) -> dict[str, float]:
     data, test = read_split(split, seed=seed)
-    schema, logged = data.schema, split.ordinary.iloc[:MAX_FLOWS]
+    schema, logged = data.schema, split.ordinary.iloc[:MAX_FLOWS_REVIEWED]
     flows, truth = as_flows(logged, schema), logged[LABEL].to_numpy(str)
     flows = flows if addresses else Flows(flows.values)
     test_truth = split.test[LABEL].to_numpy(str)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from flowsieve.incidents.evidence import SLOT_SECONDS
+from flowsieve.incidents.traits import SLOT_SECONDS
 
 #: A Monday, at midnight.
 MONDAY = 1_499_040_000

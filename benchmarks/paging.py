@@ -1,8 +1,9 @@
 """Count pages in a simulated week: `python -m benchmarks.paging DATA_FOLDER`.
 
-Each real row is scored once. The week's flows point at those rows, and go through the product's
-own evidence, sightings and incident book. A page is an incident that becomes severe, and
-it is closed an hour later.
+Each real row is scored once, by the product's bank at the calibrated threshold. The week's flows
+point at those rows, and go through the product's own evidence, sightings and incident book. The
+digest that joins those in service is left out, and with it the live threshold and suppressions.
+A page is an incident that becomes severe, and it is closed an hour later.
 """
 
 import argparse
@@ -24,9 +25,10 @@ from benchmarks.office import MONDAY, Office
 from flowsieve.flows import Flows, labels
 from flowsieve.flows.files import read_flows
 from flowsieve.incidents.book import IncidentBook, Report
-from flowsieve.incidents.evidence import SIGNALS, SLOT_SECONDS, Evidence, notable_flows, volumes
+from flowsieve.incidents.evidence import SIGNALS, Evidence, notable_flows
 from flowsieve.incidents.incident import Incident
 from flowsieve.incidents.sightings import sight
+from flowsieve.incidents.traits import SLOT_SECONDS, volumes
 from flowsieve.pipeline.digest import CLOSE_MATCH
 from flowsieve.scoring.bank import Bank
 from flowsieve.scoring.model import Model
@@ -74,7 +76,7 @@ SCENARIOS = {
 
 @dataclass
 class Pager:
-    """The product's path from scored flows to pages."""
+    """Takes scored flows through evidence, sightings and the incident book, and counts pages."""
 
     evidence: Evidence = field(default_factory=Evidence)
     book: IncidentBook = field(default_factory=lambda: IncidentBook(SqliteStore(Path(":memory:"))))
@@ -137,6 +139,7 @@ def trained(folder: Path, seed: int, labelled: int) -> tuple[Model, Flows]:
 
 
 def scored(bank: Bank, flows: Flows) -> pl.DataFrame:
+    """The columns that the digest gives the evidence, with each flow's volume and true family."""
     result, schema = bank.score(flows.values), bank.model.schema
     threshold, matches = bank.model.calibration.threshold, result.matches
     names = pl.Series([*(verdict.name for verdict in bank.attacks), None], dtype=pl.String)
