@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,7 @@ PEERS = (PUBLISHED, "PReNet", "DevNet", "LightGBM", "Random forest")
 _DAYS = {"Monday": "m", "Tuesday": "tu", "Wednesday": "w", "Thursday": "th", "Friday": "f"}
 
 
-def _over_seeds(runs: Runs, dataset: str, seeds: range = SEEDS, **settings) -> list[Result]:
+def _over_seeds(runs: Runs, dataset: str, seeds: range = SEEDS, **settings: Any) -> list[Result]:
     return [runs(Case(dataset, seed, **settings)) for seed in seeds]
 
 
@@ -120,7 +122,7 @@ def absent_families(runs: Runs) -> None:
 
 
 def threshold(runs: Runs) -> None:
-    def rows():
+    def rows() -> Iterator[list[str]]:
         trusted = _over_seeds(runs, "ids2017", contamination=0, trusted=True)
         yield ["Trusted benign rows", *at_threshold(trusted)]
         for share in (0, 0.02, 0.1):

@@ -33,7 +33,9 @@ class _Panel:
 
 
 class FirstLevel:
-    def __init__(self, flows: Sample, normal: NDArray[np.bool_], random: np.random.Generator):
+    def __init__(
+        self, flows: Sample, normal: NDArray[np.bool_], random: np.random.Generator
+    ) -> None:
         seed = int(random.integers(2**31))
         order = random.permutation(np.flatnonzero(normal))
         folds = random.integers(FOLDS, size=len(flows))
