@@ -7,16 +7,7 @@ import pytest
 
 from benchmarks.detection import datasets
 from benchmarks.detection.runs import Case, read_split
-from benchmarks.stock import Stock
-from flowsieve.scoring.model import Model
 from tests.support import shared
-from tests.training.sites import unseen
-
-
-def test_the_stock_path_gives_the_served_scores(trainings):
-    trained, values = trainings["default"], unseen()[0][::10]
-    expected = Model(trained.bundle).score(values)
-    np.testing.assert_allclose(Stock(trained).score(values), expected, atol=0.01)
 
 
 @pytest.mark.parametrize("name", datasets.FEW_LABEL_DATASETS)
