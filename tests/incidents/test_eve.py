@@ -9,7 +9,7 @@ import pytest
 from flowsieve import demo
 from flowsieve.incidents.eve import EveWriter, community_id, eve_event
 from flowsieve.incidents.grouping import Change
-from flowsieve.incidents.incident import Finding, Incident, Parties, SampleFlow
+from flowsieve.incidents.incident import Endpoints, Finding, Incident, Parties, SampleFlow
 from flowsieve.pipeline.service import Service
 from flowsieve.store.sqlite import SqliteStore
 from tests.support import ROOT, Server, eventually, run
@@ -44,7 +44,9 @@ def change(name=None, flows=1, findings=None, **ends):
         findings=findings or {},
         updated_at=1_767_323_045.0,
     )
-    return Change(incident, [SampleFlow(0.5, 7.125, 3.0, "", b"", ENDS | ends)], None)
+    return Change(
+        incident, [SampleFlow(0.5, 7.125, 3.0, "", b"", Endpoints(**ENDS | ends, time=0))], None
+    )
 
 
 def events(path):

@@ -6,8 +6,9 @@ from benchmarks import paging
 from flowsieve.flows import Flows
 from flowsieve.flows.dataset import load_training_set
 from flowsieve.flows.files import read_flows
-from flowsieve.incidents import tallies
-from flowsieve.incidents.evidence import SIGNALS, SLOT_SECONDS, Evidence, notable_flows, volumes
+from flowsieve.incidents import baselines
+from flowsieve.incidents.evidence import SIGNALS, Evidence, notable_flows
+from flowsieve.incidents.traits import SLOT_SECONDS, volumes
 from tests.support import shared
 
 START, DAY = 1_700_006_400, 86_400
@@ -83,10 +84,33 @@ def test_a_finding_says_who_how_many_and_what_is_usual(evidence):
 def test_a_host_is_judged_by_its_own_baseline_even_after_a_restart(evidence):
     assert not fired(evidence, flows(450))
     restarted = Evidence()
-    restarted.restore(evidence.baselines())
+    restarted.baselines.restore(evidence.baselines.save())
     assert not fired(restarted, flows(1_500, slot=4))
     assert fired(restarted, flows(1_500, slot=4, src_ip="10.9.0.7")) == {"repeats"}
     assert fired(restarted, flows(9_000, slot=8)) == {"repeats"}
+
+
+def test_processes_keep_each_others_baselines(evidence):
+    busier, idle = Evidence(), Evidence()
+    assert not fired(evidence, flows(200))
+    assert not fired(evidence, flows(450, src_ip="10.9.0.7"))
+    assert not fired(busier, flows(450))
+    stored = None
+    for process in (busier, evidence, idle):
+        stored = baselines.merge_saved(stored, process.baselines.save())
+    idle.baselines.restore(stored)
+    assert idle.baselines.since == evidence.baselines.since is not None
+    assert not fired(idle, flows(1_500, slot=4))
+    assert not fired(idle, flows(1_500, slot=4, src_ip="10.9.0.7"))
+    assert fired(idle, flows(1_500, slot=4, src_ip="10.9.0.8")) == {"repeats"}
+
+
+def test_the_warm_up_starts_again_when_the_saved_keys_mean_nothing(evidence):
+    fired(evidence, flows(450))
+    upgraded = baselines.Baselines("another hash")
+    upgraded.restore(evidence.baselines.save())
+    assert upgraded.since is None
+    assert baselines.merge_saved(evidence.baselines.save(), upgraded.save()) == upgraded.save()
 
 
 def test_floors_drop_after_a_day_and_a_restart_does_not_raise_them(evidence):
@@ -95,7 +119,7 @@ def test_floors_drop_after_a_day_and_a_restart_does_not_raise_them(evidence):
 
     assert not fired(evidence, surge(0, 80))
     restarted = Evidence()
-    restarted.restore(evidence.baselines())
+    restarted.baselines.restore(evidence.baselines.save())
     assert fired(restarted, surge(100, 443)) == {"surge"}
 
 
@@ -179,11 +203,11 @@ def test_flows_without_addresses_or_counts_or_with_odd_ones(evidence):
 
 
 def test_baselines_are_bounded_and_a_scan_shows_among_many_sources(evidence, monkeypatch):
-    monkeypatch.setattr(tallies, "MAX_BASELINES", 100)
+    monkeypatch.setattr(baselines, "MAX_BASELINES", 100)
     busy = flows(30_000, dst_ip=lambda n: host(n % 1_000), src_ip=host)
     for slot in range(3):
         fired(evidence, busy.with_columns(pl.col("time") + slot * DAY, dst_port=slot))
-    assert 1_000 < len(evidence.baselines()) < 100 * 40
+    assert 1_000 < len(evidence.baselines.save()) < 100 * 40
     mixed = pl.concat([busy, ATTACKS["port_sweep"]()]).sort("time")
     assert fired(evidence, mixed, 1_000) == {"port_sweep"}
 

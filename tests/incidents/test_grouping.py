@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 
 from flowsieve.incidents.book import IncidentBook, Report
-from flowsieve.incidents.evidence import SLOT_SECONDS
 from flowsieve.incidents.grouping import MAX_NEW_IN_SLOT
 from flowsieve.incidents.sightings import sight
+from flowsieve.incidents.traits import SLOT_SECONDS
 from flowsieve.store.ledger import new_id
 from flowsieve.store.sqlite import SqliteStore
 

@@ -14,19 +14,21 @@ from flowsieve.store.redis import RedisStore
 from flowsieve.stream.batches import Lines
 from flowsieve.stream.destinations import RedisDestination, StreamFull
 from flowsieve.stream.entries import Entries
-from flowsieve.stream.names import (
-    DEAD_LETTERS,
-    GROUP,
-    MAX_DEAD_LETTERS,
-    MAX_ENTRIES,
-    SENSOR_ACL,
-    STREAM,
-)
+from flowsieve.stream.names import DEAD_LETTERS, GROUP, MAX_DEAD_LETTERS, MAX_ENTRIES, STREAM
 from flowsieve.stream.sender import Sender
 from flowsieve.stream.stop import Stop
 from flowsieve.stream.worker import MAX_DELIVERIES, Worker
 from tests.stream.sample import append, arrived, flows_in_incidents, incidents, watch
-from tests.support import FLOWSIEVE, ROOT, Process, Redis, Server, eventually, free_port, stopped
+from tests.support import (
+    FLOWSIEVE,
+    SENSOR_ACL,
+    Process,
+    Redis,
+    Server,
+    eventually,
+    free_port,
+    stopped,
+)
 
 CSV = {"Content-Type": "text/csv"}
 
@@ -145,8 +147,8 @@ def test_a_batch_lost_to_a_fault_in_the_background_is_taken_again(
     settle = Service.settle
 
     def after_a_fault(service):
-        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr("flowsieve.pipeline.digest.Digester.digest", lambda *_: 1 / 0)
+        with monkeypatch.context() as patch:
+            patch.setattr("flowsieve.pipeline.digest.Digester._observe", lambda *_: 1 / 0)
             service.digest()
         monkeypatch.setattr(Service, "settle", settle)
         settle(service)
@@ -156,6 +158,7 @@ def test_a_batch_lost_to_a_fault_in_the_background_is_taken_again(
     with working(broker, demo_model) as service:
         eventually(lambda: broker.client.xlen(STREAM) == 0)
     assert (service.totals["scored"], recorded(service)) == (100, 5)
+    assert service.activity.histogram.sum() == 50
 
 
 def test_unreadable_entries_go_to_a_bounded_dead_letter_stream(broker, sample, demo_model):
@@ -202,7 +205,6 @@ def test_a_full_stream_makes_the_sender_wait(broker, sample):
 
 
 def test_the_sensor_user_can_only_append(broker, sample):
-    assert SENSOR_ACL in (ROOT / "docs" / "scaling.md").read_text()
     enqueue(broker, sample.csv(0, 5))
     sensor = redis.Redis.from_url(broker.sensor_url)
     for command in (

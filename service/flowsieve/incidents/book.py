@@ -142,7 +142,7 @@ class IncidentBook:
             if (encoded := draft.get(_SCHEMAS, flow.schema)) is not None:
                 schema = msgspec.json.decode(encoded, type=Schema)
                 named = schema.named(np.frombuffer(flow.values, np.float32))
-                endpoints = {**flow.endpoints}
+                endpoints = msgspec.structs.asdict(flow.endpoints)
                 endpoints["timestamp"] = endpoints.pop("time")
                 flows.append((flow, endpoints | named))
         return flows

@@ -45,8 +45,8 @@ def community_id(ends: dict[str, Any]) -> str | None:
 
 def eve_event(change: Change, host: str) -> dict[str, Any]:
     """An alert on the incident's top-scoring flow."""
-    incident, ends = change.incident, change.sample[0].endpoints
-    ends = ends | {name: _address(ends[name]) for name in ("src_ip", "dst_ip")}
+    incident, ends = change.incident, msgspec.structs.asdict(change.sample[0].endpoints)
+    ends |= {name: _address(ends[name]) for name in ("src_ip", "dst_ip")}
     # Meters write protocol 0 for whatever they did not decode.
     protocol = ends["protocol"] or None
     sid = _UNNAMED_SID

@@ -4,17 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from flowsieve.flows import Matrix
+from flowsieve.incidents.baselines import Baselines
 from flowsieve.incidents.incident import Finding
-from flowsieve.incidents.tallies import Baseline, Baselines, Counts, Seen, Tally, mix
-from flowsieve.incidents.traits import SLOT_SECONDS, Mask, Traits, volumes
-
-__all__ = ["SIGNALS", "SLOT_SECONDS", "Evidence", "notable_flows", "volumes"]
+from flowsieve.incidents.tallies import Counts, Seen, Tally, mix
+from flowsieve.incidents.traits import SLOT_SECONDS, Mask, Traits
 
 #: Until it has watched for this long, what has no baseline may still be routine.
 WARM_UP_SECONDS = 86_400
@@ -82,13 +80,14 @@ SIGNALS = (
 
 def notable_flows(flows: pl.DataFrame, observed: pl.DataFrame) -> pl.DataFrame:
     """The flows that belong in incidents, with what `Evidence.observe` gave for them."""
-    notable = flows.hstack(observed).filter(pl.col("flagged") | (pl.col("signal") >= 0))
-    return notable.with_columns(close=notable["close"] & ~notable["doubtful"])
+    rows = np.flatnonzero(flows["flagged"].to_numpy() | (observed["signal"].to_numpy() >= 0))
+    notable = flows.hstack(observed)[rows]
+    return notable.with_columns(notable["close"] & ~notable["doubtful"])
 
 
-class _Saved(msgspec.Struct):
-    since: float | None = None
-    baselines: dict[int, Baseline] = {}
+def _keying() -> str:
+    """A subject's key depends on its signal's place, and on a hash that polars may change."""
+    return " ".join([str(pl.Series(["192.0.2.1"]).hash()[0]), *(one.kind for one in SIGNALS)])
 
 
 class Evidence:
@@ -101,8 +100,7 @@ class Evidence:
         }
         self._sent, self._flagged, self._crowds = Tally(17), Tally(17), Tally(17)
         self._seen_flagged = Seen(18)
-        self._baselines = Baselines()
-        self._since: float | None = None
+        self.baselines = Baselines(_keying())
 
     def observe(
         self, flows: pl.DataFrame, volume: Matrix | None, rate: float, now: float
@@ -111,8 +109,9 @@ class Evidence:
 
         `doubtful` marks where a close match must not page: on a reversed flow, or in a crowd.
         """
-        self._since = now if self._since is None else self._since
-        warm = now - self._since >= WARM_UP_SECONDS
+        if self.baselines.since is None:
+            self.baselines.since = now
+        warm = now - self.baselines.since >= WARM_UP_SECONDS
         signals = np.full(flows.height, -1, np.int8)
         counts, usuals = np.zeros((2, flows.height), np.float32)
         batch = _Batch(Traits.of(flows, volume), rate)
@@ -177,7 +176,7 @@ class Evidence:
         _, first, owners = np.unique(batch.windows(signal.subject)[rows], True, True)
         rows, count = rows[first], count[first]
         subjects = mix(batch.traits.keys[signal.subject][rows], np.uint64(index)).tolist()
-        baselines = list(map(self._baselines.of, subjects))
+        baselines = list(map(self.baselines.of, subjects))
         slots = batch.traits.slots[rows].tolist()
         least = self._least(signal, batch, rows, count, floor)
         usual = np.zeros(len(rows))
@@ -210,14 +209,6 @@ class Evidence:
             expected = sent * min(_RATE_FACTOR * batch.rate, 0.5)
             least = np.maximum(least, expected + 4 * np.sqrt(expected))
         return least
-
-    def baselines(self) -> bytes:
-        """What is worth keeping across a restart."""
-        return msgspec.msgpack.encode(_Saved(self._since, self._baselines.snapshot()))
-
-    def restore(self, saved: bytes) -> None:
-        state = msgspec.msgpack.decode(saved, type=_Saved)
-        self._since, self._baselines = state.since, Baselines(state.baselines)
 
 
 class _Batch:

@@ -1,8 +1,8 @@
 """An incident: flows that share a source or a target, close together in time."""
 
 import math
-from collections import Counter
-from typing import Any, Literal
+from operator import attrgetter, itemgetter
+from typing import Literal
 
 import msgspec
 
@@ -33,7 +33,16 @@ class Finding(msgspec.Struct, frozen=True):
     text: str
 
 
-class SampleFlow(msgspec.Struct, frozen=True, array_like=True):
+class Endpoints(msgspec.Struct, frozen=True, gc=False):
+    src_ip: str | None
+    dst_ip: str | None
+    src_port: int | None
+    dst_port: int | None
+    protocol: int | None
+    time: float
+
+
+class SampleFlow(msgspec.Struct, frozen=True, array_like=True, gc=False):
     #: The lowest draws are kept, which makes the sample uniform however batches are merged.
     draw: float
     score: float | None
@@ -41,7 +50,7 @@ class SampleFlow(msgspec.Struct, frozen=True, array_like=True):
     #: Where to find the names of `values`, which are packed float32.
     schema: str
     values: bytes
-    endpoints: dict[str, Any]
+    endpoints: Endpoints
 
 
 class Parties(msgspec.Struct, frozen=True):
@@ -52,9 +61,11 @@ class Parties(msgspec.Struct, frozen=True):
     distinct: int = 0
 
     def __add__(self, other: "Parties") -> "Parties":
-        counts = Counter(self.top) + Counter(other.top)
-        distinct = max(self.distinct, other.distinct, len(counts))
-        return Parties(dict(counts.most_common(TOP_PARTIES)), distinct)
+        counts = dict(self.top)
+        for party, count in other.top.items():
+            counts[party] = counts.get(party, 0) + count
+        commonest = sorted(counts.items(), key=itemgetter(1), reverse=True)[:TOP_PARTIES]
+        return Parties(dict(commonest), max(self.distinct, other.distinct, len(counts)))
 
     @property
     def only(self) -> str | None:
@@ -151,5 +162,5 @@ def merge_samples(flows: list[SampleFlow]) -> list[SampleFlow]:
     if not flows:
         return []
     top = max(flows, key=lambda flow: flow.score or 0)
-    rest = sorted((flow for flow in flows if flow is not top), key=lambda flow: flow.draw)
+    rest = sorted([flow for flow in flows if flow is not top], key=attrgetter("draw"))
     return [top, *rest[: SAMPLE_FLOWS - 1]]

@@ -1,21 +1,31 @@
-"""Reduce a batch's notable flows to a bounded number of groups, ready to join incidents."""
+"""Reduce a batch's notable flows to a bounded number of groups, ready to join incidents.
 
+Most batches have a handful, and for so few a dataframe query would cost more than scoring did.
+"""
+
+from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from flowsieve.flows import Matrix
-from flowsieve.incidents.evidence import SIGNALS, SLOT_SECONDS
+from flowsieve.incidents.evidence import SIGNALS
 from flowsieve.incidents.incident import (
     SAMPLE_FLOWS,
     TOP_PARTIES,
+    Endpoints,
     Finding,
     Incident,
     Parties,
     SampleFlow,
+    Scope,
 )
+from flowsieve.incidents.tallies import Keys, mix
+from flowsieve.incidents.traits import slots_of
 from flowsieve.store.ledger import new_id
 
 #: This many ports from one source, or sources on one host, are one incident.
@@ -25,8 +35,11 @@ OWN_EVENT = 20
 #: A batch's least pressing groups past this many are counted in an overflow incident.
 MAX_GROUPS = 500
 
-_KEY = ("slot", "name", "scope", "who", "port")
-_ENDPOINTS = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "time")
+_SCOPES: tuple[Scope, ...] = ("source", "target", "service", "overflow")
+_SOURCE, _TARGET, _SERVICE, _OVERFLOW = range(len(_SCOPES))
+
+Numbers = NDArray[np.intp]
+Columns = dict[str, list[Any]]
 
 
 @dataclass
@@ -38,123 +51,106 @@ class Sighting:
 
 def sight(flows: pl.DataFrame, schema_id: str, values: Matrix) -> list[Sighting]:
     """Group `flows`, earliest first. Their `row` column points into `values`."""
-    flows = _keyed(flows).with_columns(draw=np.random.default_rng().random(flows.height))
-    position = pl.col("position")
+    slots, scopes, groups = _grouped(flows)
+    draws = np.random.default_rng().random(flows.height)
+    # Each group's flows together, and the lowest draws first.
+    order = np.argsort(groups + draws)
+    columns = flows[order].to_dict(as_series=False) | {"draw": draws[order].tolist()}
+    ends = [columns[name] for name in Endpoints.__struct_fields__]
+    draw, score, threshold, row = (columns[name] for name in ("draw", "score", "threshold", "row"))
+    ranking = [one or 0 for one in score]
 
-    def parties(column: str) -> list[pl.Expr]:
-        known = pl.col(column).drop_nulls()
-        top = known.value_counts(sort=True).head(TOP_PARTIES)
-        return [top.alias(f"{column}_top"), known.n_unique().alias(f"{column}_distinct")]
+    def sampled(at: int) -> SampleFlow:
+        packed, endpoints = values[row[at]].tobytes(), Endpoints(*[end[at] for end in ends])
+        return SampleFlow(draw[at], score[at], threshold[at], schema_id, packed, endpoints)
 
-    groups = (
-        flows.with_row_index("position")
-        .group_by(_KEY)
-        .agg(
-            *parties("src_ip"),
-            *parties("dst_ip"),
-            *parties("dst_port"),
-            size=pl.len(),
-            flagged=pl.col("flagged").sum(),
-            first=pl.col("time").min(),
-            last=pl.col("time").max(),
-            close=pl.col("close").any(),
-            top=position.get(pl.col("score").fill_null(0).arg_max()),
-            drawn=position.bottom_k_by("draw", SAMPLE_FLOWS),
-        )
-        .sort("slot", "size", descending=[False, True])
-    )
-    findings = _findings(flows) if (flows["signal"] >= 0).any() else {}
-    wanted = pl.concat([groups["top"], groups["drawn"].explode()]).unique()
-    sampled = flows[wanted].select("row", "draw", "score", "threshold", *_ENDPOINTS).iter_rows()
-    samples = {
-        at: SampleFlow(
-            draw,
-            score,
-            limit,
-            schema_id,
-            values[row].tobytes(),
-            dict(zip(_ENDPOINTS, ends, strict=True)),
-        )
-        for at, (row, draw, score, limit, *ends) in zip(wanted, sampled, strict=True)
-    }
     sightings = []
-    for group in groups.iter_rows(named=True):
-        top = samples[group["top"]]
-        incident = Incident(
-            id=new_id(),
-            scope=group["scope"],
-            name=group["name"],
-            flows=group["flagged"],
-            related=group["size"] - group["flagged"],
-            first_seen=group["first"],
-            last_seen=group["last"],
-            top_score=top.score,
-            threshold=top.threshold,
-            close_match=group["close"],
-            sources=_parties(group, "src_ip"),
-            targets=_parties(group, "dst_ip"),
-            ports=_parties(group, "dst_port"),
-            findings=findings.get(tuple(group[part] for part in _KEY), {}),
-        )
-        sample = [top, *(samples[at] for at in group["drawn"] if at != group["top"])]
-        sightings.append(Sighting(group["slot"], incident, sample))
-    return sightings
+    for start, end in pairwise([0, *np.cumsum(np.bincount(groups)).tolist()]):
+        top = ranking.index(max(ranking[start:end]), start)
+        drawn = range(start, min(end, start + SAMPLE_FLOWS))
+        sample = [sampled(top), *[sampled(at) for at in drawn if at != top]]
+        first = order[start]
+        incident = _incident(columns, slice(start, end), _SCOPES[scopes[first]], sample[0])
+        sightings.append(Sighting(int(slots[first]), incident, sample))
+    return sorted(sightings, key=lambda one: (one.slot, -one.incident.size))
 
 
-def _keyed(flows: pl.DataFrame) -> pl.DataFrame:
-    source, target, port = pl.col("src_ip"), pl.col("dst_ip"), pl.col("dst_port")
-    scope = pl.col("scope")
-    converging = target.is_not_null() & (source.n_unique().over("slot", "name", target) >= SPREAD)
-    own_event = source.is_null() & (pl.len().over("slot", "name", source, port) >= OWN_EVENT)
-    sweeping = (port.n_unique().over("slot", "name", source) >= SPREAD) & ~own_event
-    flows = (
-        flows.with_columns(slot=(pl.col("time") // SLOT_SECONDS).cast(pl.Int64))
-        .with_columns(
-            scope=pl.when(sweeping)
-            .then(pl.lit("source"))
-            .when(converging)
-            .then(pl.lit("target"))
-            .otherwise(pl.lit("service"))
-        )
-        .with_columns(
-            who=pl.when(scope == "target").then(target).otherwise(source),
-            port=pl.when(scope == "service").then(port),
-        )
+def _grouped(flows: pl.DataFrame) -> tuple[Numbers, Numbers, Numbers]:
+    """Each flow's slot, scope and group. Groups are numbered from 0, with no gaps."""
+    name, source, target, port = (
+        flows[column].hash().to_numpy() for column in ("name", "src_ip", "dst_ip", "dst_port")
     )
-    weights = {
-        "any_close": pl.col("close").any(),
-        "any_finding": (pl.col("signal") >= 0).any(),
-        "size": pl.len(),
-    }
-    groups = flows.group_by(_KEY).agg(**weights)
-    if groups.height <= MAX_GROUPS:
-        return flows
-    weightiest = groups.top_k(MAX_GROUPS, by=list(weights))
-    kept = pl.col("size").is_not_null()
-    return flows.join(weightiest, on=_KEY, how="left", nulls_equal=True).with_columns(
-        scope=pl.when(kept).then(scope).otherwise(pl.lit("overflow")),
-        slot=pl.when(kept).then("slot").otherwise(pl.col("slot").median().cast(pl.Int64)),
-        **{part: pl.when(kept).then(part) for part in ("who", "port")},
+    slots = slots_of(flows)
+    window = mix(name, slots.view(np.uint64))
+    by_source, by_target = mix(window, source), mix(window + np.uint64(1), target)
+    by_service = mix(by_source, port)
+    services = _numbered(by_service)
+    converging = _distinct(by_target, mix(by_target, source)) >= SPREAD
+    sweeping = _distinct(by_source, by_service) >= SPREAD
+    if flows["dst_ip"].has_nulls():
+        converging &= flows["dst_ip"].is_not_null().to_numpy()
+    if flows["src_ip"].has_nulls():
+        small = np.bincount(services)[services] < OWN_EVENT
+        sweeping &= flows["src_ip"].is_not_null().to_numpy() | small
+    scopes = np.where(sweeping, _SOURCE, np.where(converging, _TARGET, _SERVICE))
+    keys = np.choose(scopes, [by_source, by_target, by_service])
+    groups = _numbered(keys)
+    if groups.max(initial=0) < MAX_GROUPS:
+        return slots, scopes, groups
+    pressing = (flows["signal"].to_numpy() >= 0, flows["close"].to_numpy())
+    order = np.lexsort([np.bincount(groups), *(np.bincount(groups, one) > 0 for one in pressing)])
+    spilt = np.isin(groups, order[:-MAX_GROUPS])
+    slots[spilt], scopes[spilt], keys[spilt] = np.median(slots), _OVERFLOW, name[spilt]
+    return slots, scopes, _numbered(keys)
+
+
+def _numbered(keys: Keys) -> Numbers:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _distinct(groups: Keys, members: Keys) -> Numbers:
+    """For each row, how many different members its group has. No member is in two groups."""
+    numbers, member_numbers = _numbered(groups), _numbered(members)
+    owners = np.empty(member_numbers.max(initial=-1) + 1, np.intp)
+    owners[member_numbers] = numbers
+    return np.bincount(owners)[numbers]
+
+
+def _incident(columns: Columns, group: slice, scope: Scope, top: SampleFlow) -> Incident:
+    times, flagged = columns["time"][group], sum(columns["flagged"][group])
+    return Incident(
+        id=new_id(),
+        scope=scope,
+        name=columns["name"][group.start],
+        flows=flagged,
+        related=len(times) - flagged,
+        first_seen=min(times),
+        last_seen=max(times),
+        top_score=top.score,
+        threshold=top.threshold,
+        close_match=any(columns["close"][group]),
+        sources=_parties(columns["src_ip"][group]),
+        targets=_parties(columns["dst_ip"][group]),
+        ports=_parties(columns["dst_port"][group]),
+        findings=_findings(columns, group),
     )
 
 
-def _findings(flows: pl.DataFrame) -> dict[tuple[Any, ...], dict[str, Finding]]:
-    strongest = (
-        flows.filter(pl.col("signal") >= 0)
-        .group_by(*_KEY, "signal")
-        .agg(
-            pl.col("count", "usual", "src_ip", "dst_ip", "dst_port").get(pl.col("count").arg_max())
-        )
-    )
-    findings: dict[tuple[Any, ...], dict[str, Finding]] = {}
-    for row in strongest.iter_rows(named=True):
-        signal = SIGNALS[row["signal"]]
-        findings.setdefault(tuple(row[part] for part in _KEY), {})[signal.kind] = signal.finding(
-            row
-        )
+def _parties(cells: list[Any]) -> Parties:
+    if cells.count(cells[0]) == len(cells):
+        return Parties() if cells[0] is None else Parties({str(cells[0]): len(cells)}, 1)
+    counts = Counter(cells)
+    del counts[None]
+    return Parties({str(party): n for party, n in counts.most_common(TOP_PARTIES)}, len(counts))
+
+
+def _findings(columns: Columns, group: slice) -> dict[str, Finding]:
+    """Each signal's highest count."""
+    signals, counts = columns["signal"], columns["count"]
+    findings = {}
+    for index in sorted(set(signals[group]) - {-1}):
+        rows = [at for at in range(group.start, group.stop) if signals[at] == index]
+        highest = max(rows, key=counts.__getitem__)
+        flow = {name: cells[highest] for name, cells in columns.items()}
+        findings[SIGNALS[index].kind] = SIGNALS[index].finding(flow)
     return findings
-
-
-def _parties(group: dict[str, Any], column: str) -> Parties:
-    top = {str(entry[column]): entry["count"] for entry in group[f"{column}_top"]}
-    return Parties(top, group[f"{column}_distinct"])

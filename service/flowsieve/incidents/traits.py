@@ -40,6 +40,10 @@ def volumes(schema: Schema, values: Matrix, meter: str) -> Matrix | None:
     return values[:, counts + flags] if (counts := columns(_VOLUMES)) else None
 
 
+def slots_of(flows: pl.DataFrame) -> NDArray[np.int64]:
+    return np.asarray(np.floor(flows["time"].to_numpy() / SLOT_SECONDS), np.int64)
+
+
 @dataclass
 class Traits:
     slots: NDArray[np.int64]
@@ -76,7 +80,7 @@ class Traits:
             repeat = mix(pair, look)
         flagged = flows["flagged"].to_numpy() & counted
         return Traits(
-            np.floor(flows["time"].to_numpy() / SLOT_SECONDS).astype(np.int64),
+            slots_of(flows),
             {
                 "source": source,
                 "target": target,

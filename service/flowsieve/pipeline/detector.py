@@ -45,7 +45,7 @@ class Detector:
         self._teaching = threading.Lock()
         self._taught: Sequence[Verdict] = ()
         self._partial: list[tuple[Matrix, Scores, NDArray[np.uint64]]] = []
-        # While the store is away the threshold holds still, and only recent windows will matter.
+        # Those that cannot be published are lost, so with no store the threshold holds still.
         self._windows: deque[Window] = deque(maxlen=_MAX_WAITING_WINDOWS)
 
     @property

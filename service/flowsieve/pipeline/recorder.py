@@ -27,7 +27,7 @@ class Recorder:
         self._book, self._eve = book, eve
         self._waiting: deque[Report] = deque()
         self._writing = threading.Lock()
-        # Each is written by one thread only.
+        # The first changes under the service's digest lock, and the second under `_writing`.
         self._added = self._written = 0
         #: Incidents that this process opened or raised to each severity.
         self.raised: Counter[str] = Counter(dict.fromkeys(SEVERITIES, 0))

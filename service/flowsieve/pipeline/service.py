@@ -13,6 +13,7 @@ from flowsieve.errors import StoreUnavailable
 from flowsieve.flowlog.log import FlowLog
 from flowsieve.flows import Flows, Schema
 from flowsieve.flows.bodies import Format, OpenReader
+from flowsieve.incidents.baselines import merge_saved
 from flowsieve.incidents.book import IncidentBook
 from flowsieve.incidents.eve import EveWriter
 from flowsieve.incidents.suppressions import Suppression
@@ -26,7 +27,7 @@ from flowsieve.pipeline.recorder import Recorder
 from flowsieve.scoring.model import Model
 from flowsieve.scoring.session import Device
 from flowsieve.scoring.verdicts import Verdict
-from flowsieve.store import Store
+from flowsieve.store import Draft, Store
 from flowsieve.store.ledger import Ledger
 from flowsieve.store.protocol import check_format
 
@@ -58,7 +59,7 @@ class Service:
         self.detector = None if model is None else Detector(model)
         #: Flows since the start: "scored", "unscored" (learning mode), "rejected" and "flagged".
         self.totals: Counter[str] = Counter()
-        #: Each lost its batches. In the background that is only logged, so workers look here.
+        #: Each lost its batches. That is only logged, so workers look here.
         self.failed_digests = 0
         self._digester = Digester(self.activity, flow_log)
         self._open_reader = OpenReader()
@@ -113,12 +114,14 @@ class Service:
         with self._digesting:
             with self._counting:
                 outcomes, self._backlog, self._backlog_flows = self._backlog, [], 0
-            try:
-                reports = self._digester.digest(outcomes, self.suppressions.entries, self.clock())
-            except Exception:
-                self.failed_digests += 1
-                raise
-            self.recorder.add(reports)
+            for group in self._digester.groups(outcomes):
+                try:
+                    reports = self._digester.digest(group, self.suppressions.entries, self.clock())
+                except Exception:  # Neither other sensors nor the caller should pay for it.
+                    log.exception("Flows from %s could not be digested.", group.sensor)
+                    self.failed_digests += 1
+                else:
+                    self.recorder.add(reports)
 
     def settle(self) -> None:
         """Return once every flow scored so far is in the stored incidents, or raise."""
@@ -140,7 +143,7 @@ class Service:
             joining, self._epoch = self._epoch is None, epoch
             if joining and (saved := self.store.read(_BASELINES, [_BASELINES])[0]):
                 with self._digesting:
-                    self._digester.evidence.restore(saved)
+                    self._digester.evidence.baselines.restore(saved)
             try:
                 self.verdicts.refresh()
                 self.installs.follow()
@@ -171,9 +174,15 @@ class Service:
         self.recorder.summarise()
 
     def _save_baselines(self) -> None:
-        if self._epoch is not None:
-            saved = self._digester.evidence.baselines()
-            self.store.transact(_BASELINES, lambda draft: draft.put(_BASELINES, _BASELINES, saved))
+        if self._epoch is None:
+            return
+        with self._digesting:
+            own = self._digester.evidence.baselines.save()
+
+        def plan(draft: Draft) -> None:
+            draft.put(_BASELINES, _BASELINES, merge_saved(draft.get(_BASELINES, _BASELINES), own))
+
+        self.store.transact(_BASELINES, plan)
 
     def write_log(self, everything: bool = False) -> None:
         if self.flow_log is not None:
