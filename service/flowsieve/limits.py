@@ -13,7 +13,7 @@ MAX_EXPLAINED_ROWS = 2_000
 
 def check_rows(rows: int, columns: int = 1) -> None:
     if rows > MAX_ROWS:
-        raise TooLarge(f"The batch has {rows:,} flows; the limit is {MAX_ROWS:,}. Split it.")
+        raise TooLarge(f"The batch has more flows than the limit of {MAX_ROWS:,}. Split it.")
     if rows * columns > MAX_CELLS:
         raise TooLarge(f"The batch has over {MAX_CELLS:,} values, which is the limit. Split it.")
 

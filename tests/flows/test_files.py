@@ -7,13 +7,14 @@ import json
 
 import numpy as np
 import polars as pl
+import pyarrow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowsieve import demo
 from flowsieve.errors import FlowsieveError, UnreadableFlows, WrongColumns
-from flowsieve.flows import Flows, Schema, files
+from flowsieve.flows import Flows, Schema, arrow, files
 from flowsieve.flows.bodies import BodyReader, OpenReader
 from flowsieve.flows.columns import COLUMNS, FEATURES, GAPS, RATES
 from flowsieve.flows.files import read_flows
@@ -223,7 +224,7 @@ def test_the_sample_reads_as_an_independent_parser_reads_it():
 
 
 def test_keys_that_pandas_escapes_take_the_typed_decoder(monkeypatch):
-    monkeypatch.delattr(ObjectReader, "_read_each")
+    monkeypatch.delattr(ObjectReader, "_sift_each")
     names = {"flow_byts_s": "Flow Bytes/s", "down_up_ratio": "Down/Up Ratio"}
     body = json.dumps(pl.read_csv(VARIANTS["clean"][0]).rename(names).to_dicts()).replace(
         "/", "\\/"
@@ -246,3 +247,42 @@ def test_text_that_looks_like_the_end_of_a_flow_does_not_cut_a_long_array():
     read = BodyReader(SCHEMA).read(json.dumps(flows).encode(), "json")
     np.testing.assert_array_equal(read.values, np.tile(CLEAN, (5, 1)))
     assert set(read.text("src_ip")) == {'}, {"a'}
+
+
+@pytest.mark.parametrize("kind", ["json", "ndjson"])
+def test_odd_rows_anywhere_in_a_long_body_keep_their_places(kind):
+    flows = [dict(zip(HEADER, row, strict=True)) for row in ROWS * (600 // len(ROWS))]
+    expected = np.tile(CLEAN, (600 // len(ROWS), 1))
+    for row, flow in enumerate(flows):
+        flow["src_port"] = row
+    bad = [*range(120), 333, len(flows) - 1]
+    for row in bad:
+        flows[row] = {**flows[row], "flow_duration": "?"} if row % 2 else {"note": row}
+    flows[200]["flow_byts_s"], flows[400]["flow_byts_s"] = None, np.inf
+    flows[450] = {name.upper(): cell for name, cell in flows[450].items()}
+    expected[bad], expected[[200, 400], FEATURES.index("flow_byts_s")] = np.nan, (np.nan, np.inf)
+    body = json.dumps(flows) if kind == "json" else "\n".join(map(json.dumps, flows))
+    read = BodyReader(SCHEMA).read(body.encode(), kind)
+    assert list(read.errors) == bad
+    np.testing.assert_array_equal(read.values, expected)
+    ports = read.accepted().endpoints()["src_port"].to_list()
+    assert ports == sorted(set(range(len(flows))) - set(bad))
+
+
+def test_an_arrow_stream_is_read_in_pieces_that_keep_their_dictionaries(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrow, "_PIECE_BYTES", 1)
+    table = pl.read_csv(VARIANTS["clean"][0]).drop("src_ip").to_arrow()
+    sources = ["10.0.0.1", "10.0.0.1", "10.0.0.2", "10.0.0.2"]
+    parts = [
+        table.append_column("src_ip", pyarrow.array([source] * len(table)).dictionary_encode())
+        for source in sources
+    ]
+    with pyarrow.ipc.new_stream(str(path := tmp_path / "flows"), parts[0].schema) as writer:
+        for part in parts:
+            writer.write_table(part)
+    pieces = list(read_flows(path, SCHEMA))
+    assert [set(piece.text("src_ip")) for piece in pieces] == [{source} for source in sources]
+    np.testing.assert_array_equal(Flows.concat(pieces).values, np.tile(CLEAN, (4, 1)))
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(UnreadableFlows, match="not readable Arrow"):
+        list(read_flows(path, SCHEMA))

@@ -1,6 +1,9 @@
-"""Read an Arrow IPC request body, after checking how large it would be in memory."""
+"""Read Arrow IPC in bounded memory: polars reads a stream whole, whatever its size."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
 
 import polars as pl
 
@@ -8,18 +11,51 @@ from flowsieve.errors import TooLarge, UnreadableFlows
 from flowsieve.flows.table import Table
 from flowsieve.limits import MAX_BODY_BYTES, MAX_CELLS, check_rows
 
-_FILE_MAGIC, _MARKER = b"ARROW1", b"\xff\xff\xff\xff"
-_DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
+FILE_MAGIC, MARKER = b"ARROW1", b"\xff\xff\xff\xff"
+_SCHEMA, _DICTIONARY_BATCH, _RECORD_BATCH = 1, 2, 3
+_PIECE_BYTES = 4 * 2**20
 
 
 def read_arrow(body: bytes) -> Table:
-    is_file = body.startswith(_FILE_MAGIC)
-    try:
+    """A request's body, unless it would be too large once unpacked."""
+    is_file = body.startswith(FILE_MAGIC)
+    with _as_unreadable():
         _check_size(body, 8 if is_file else 0)
         return Table.of((pl.read_ipc if is_file else pl.read_ipc_stream)(body))
+
+
+def read_stream(stream: BinaryIO) -> Iterator[pl.DataFrame]:
+    """A long stream, a few record batches at a time."""
+    # What later batches still need: the schema, and each dictionary by its id.
+    context: dict[int | None, bytes] = {}
+    piece, size = list[bytes](), 0
+    with _as_unreadable():
+        while (frame := stream.read(8)) and (length := _read(frame, "<I", 4)):
+            if size > _PIECE_BYTES:
+                yield pl.read_ipc_stream(b"".join(piece))
+                piece, size = list(context.values()), 0
+            message = _Flatbuffer(header := stream.read(length), 0)
+            kind, data = message.number(1, "<B"), stream.read(message.number(3, "<Q"))
+            piece += (frame, header, data)
+            if kind == _SCHEMA:
+                context[None] = frame + header
+            elif kind == _DICTIONARY_BATCH:
+                name, is_delta = message.table(2).number(0, "<q"), message.table(2).number(2, "<B")
+                context[name] = context.get(name, b"") * is_delta + frame + header + data
+            else:
+                size += len(data)
+        yield pl.read_ipc_stream(b"".join(piece))
+
+
+@contextmanager
+def _as_unreadable() -> Iterator[None]:
+    try:
+        yield
     except (
         struct.error,
+        MemoryError,
         OSError,
+        OverflowError,
         ValueError,
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,
@@ -30,9 +66,9 @@ def read_arrow(body: bytes) -> Table:
 def _check_size(body: bytes, at: int) -> None:
     """Walk the messages' headers. A few compressed bytes can claim gigabytes."""
     rows = size = cells = 0
-    if not body.startswith(_MARKER, at):
+    if not body.startswith(MARKER, at):
         # Some writers leave the frame off a file's first message, which is only the schema.
-        at = body.index(_MARKER, at, None if at else 4)
+        at = body.index(MARKER, at, None if at else 4)
     while at < len(body) and (length := _read(body, "<I", at + 4)):
         message = _Flatbuffer(body, at + 8)
         kind, data = message.number(1, "<B"), at + 8 + length

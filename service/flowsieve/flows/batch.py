@@ -91,17 +91,19 @@ class Flows:
         for batch in batches:
             errors.update({start + row: reason for row, reason in batch.errors.items()})
             start += len(batch)
-        names = [name for name in IDENTITY if any(name in batch.identity for batch in batches)]
+        names = set().union(*(batch.identity for batch in batches))
         identity = {
-            name: _join([batch.identity.get(name, [None] * len(batch)) for batch in batches])
+            name: _join(
+                [batch.identity.get(name, (None,) * len(batch.values)) for batch in batches]
+            )
             for name in names
         }
         labels = None
         if any(batch.labels is not None for batch in batches):
             parts = [[None] * len(one) if one.labels is None else one.labels for one in batches]
-            labels = _join(parts)
+            labels = _as_series(_join(parts)).cast(pl.String)
         values = np.concatenate([batch.values for batch in batches])
-        return Flows(values, errors, dict(identity), labels)
+        return Flows(values, errors, identity, labels)
 
 
 def _as_series(cells: Cells) -> pl.Series:
@@ -113,7 +115,9 @@ def _as_series(cells: Cells) -> pl.Series:
         return pl.Series([None if cell is None else str(cell) for cell in cells])
 
 
-def _join(parts: Sequence[Cells]) -> pl.Series:
+def _join(parts: Sequence[Cells]) -> Cells:
+    if pl.Series not in map(type, parts):
+        return list(chain(*parts))
     pieces: list[pl.Series] = []
     for is_series, run in groupby(parts, lambda cells: isinstance(cells, pl.Series)):
         same = list(run)

@@ -3,6 +3,8 @@
 import gzip
 import io
 import re
+import shutil
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +14,7 @@ from typing import BinaryIO, Literal, cast
 import polars as pl
 
 from flowsieve.errors import FlowsieveError, TooLarge, UnreadableFlows
-from flowsieve.flows import packets
+from flowsieve.flows import arrow, packets
 from flowsieve.flows.batch import Flows
 from flowsieve.flows.delimited import DelimitedReader
 from flowsieve.flows.objects import ObjectReader, objects_table, split_json, split_lines
@@ -23,7 +25,8 @@ from flowsieve.limits import MAX_LINE_CHARS
 _BLOCK_CHARS = 2 * 2**20
 _BLOCK_ROWS = 25_000
 GZIP = b"\x1f\x8b"
-_BINARY = (GZIP, b"PAR1", b"ARROW1", b"\xff\xff\xff\xff", b"PK\x03\x04", *packets.MAGIC)
+_PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
+_BINARY = (GZIP, _PARQUET, _ZIP, arrow.FILE_MAGIC, arrow.MARKER, *packets.MAGIC)
 _ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[{\]]")
 _OBJECT_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{[ \t]*\"")
 _OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{\s*\"")
@@ -107,15 +110,17 @@ def _pieces(path: Path, schema: Schema | None) -> Iterator[Piece]:
         head = stream.peek(4096)
         if not head.strip(b"\xef\xbb\xbf \r\n"):
             raise UnreadableFlows("the file is empty.")
-        if head.startswith((b"PAR1", b"ARROW1")):
-            scan = pl.scan_parquet if head.startswith(b"PAR1") else pl.scan_ipc
-            yield from _slices(scan(stream.read() if zipped else path, glob=False))
-        elif head.startswith(b"\xff\xff\xff\xff"):
-            yield from _slices(pl.read_ipc_stream(stream.read()).lazy())
+        if head.startswith((_PARQUET, arrow.FILE_MAGIC)):
+            scan = pl.scan_parquet if head.startswith(_PARQUET) else pl.scan_ipc
+            with _on_disk(path, stream, zipped) as plain:
+                yield from _slices(scan(plain, glob=False))
+        elif head.startswith(arrow.MARKER):
+            for frame in arrow.read_stream(stream):
+                yield from _slices(frame.lazy())
         elif head.startswith(packets.MAGIC):
-            with packets.metered(path, stream if zipped or not path.is_file() else None) as flows:
+            with _on_disk(path, stream, zipped) as plain, packets.metered(plain) as flows:
                 yield from read_delimited(flows, schema)
-        elif head.startswith(b"PK\x03\x04"):
+        elif head.startswith(_ZIP):
             raise UnreadableFlows("this is a zip file or a spreadsheet. Unpack it, or save as CSV.")
         elif _ARRAY.match(head):
             yield from ((block, False) for block in json_blocks(stream, by_line=False))
@@ -125,6 +130,18 @@ def _pieces(path: Path, schema: Schema | None) -> Iterator[Piece]:
             yield stream.read(_BLOCK_CHARS), False
         else:
             yield from read_delimited(stream, schema)
+
+
+@contextmanager
+def _on_disk(path: Path, stream: BinaryIO, zipped: bool) -> Iterator[Path]:
+    """For readers that need a plain file: `path`, or a copy of what it unpacks to or pipes in."""
+    if path.is_file() and not zipped:
+        yield path
+        return
+    with tempfile.NamedTemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        copy.flush()
+        yield Path(copy.name)
 
 
 def _slices(frame: pl.LazyFrame) -> Iterator[Table]:

@@ -2,102 +2,35 @@
 
 import json
 import re
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, starmap
-from operator import attrgetter, itemgetter
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import polars as pl
-from msgspec.structs import astuple
 
 from flowsieve.errors import FlowsieveError, TooLarge, UnreadableFlows, WrongColumns
 from flowsieve.flows.batch import Flows
 from flowsieve.flows.columns import IDENTITY, canonical
-from flowsieve.flows.schema import UNKNOWN_CATEGORY, Schema, check_header
+from flowsieve.flows.schema import Schema, check_header
 from flowsieve.flows.table import Table, to_flows
+from flowsieve.flows.typed import NOT_JSON, TypedDecoder
 from flowsieve.limits import MAX_COLUMNS, MAX_LINE_CHARS, check_rows
 
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*")\s*:')
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
-_NOT_JSON = (ValueError, RecursionError)
 _LOOSE_ROWS = 2_000
-_PIECE_BYTES = 96 * 2**10
+# Long bodies are read in pieces, so that each one's Python floats stay in the processor's cache,
+# and so that a bad row slows only its own piece.
+_PIECE_BYTES, _PIECE_LINES = 96 * 2**10, 48
 
 
-class _TypedDecoder:
-    """Decodes well-formed flows that have exactly these keys, in any order."""
-
-    def __init__(self, keys: tuple[str, ...], schema: Schema) -> None:
-        layout = schema.locate(keys)
-        width = len(schema.numeric)
-        numeric = layout.features[:width]
-        # Numbers first, to be sliced off together, in the sender's order, which decodes fastest.
-        fields = sorted(range(len(keys)), key=lambda position: position not in numeric)
-        # A default would turn a missing value into a silent zero, so every key is required.
-        types: list[Any] = [str | int | float | None] * len(keys)
-        for order, position in enumerate(layout.features):
-            types[position] = float if order < width else str
-        flow: Any = msgspec.defstruct(
-            "Flow",
-            [(f"c{position}", types[position]) for position in fields],
-            rename={f"c{position}": key for position, key in enumerate(keys)},
-            forbid_unknown_fields=True,
-            gc=False,
-        )
-        self.decode = msgspec.json.Decoder(list[flow] | flow, strict=False).decode
-        self._numbers = itemgetter(slice(width))
-        self._pack = struct.Struct(f"{width}d").pack
-        self._columns = np.array([fields.index(position) for position in numeric])
-        self._identity, self._codes = list(layout.identity), list(schema.codes.values())
-        texts = (*layout.identity.values(), *layout.features[width:])
-        self._texts = [attrgetter(f"c{position}") for position in texts]
-
-    def read(self, body: bytes) -> Flows | None:
-        try:
-            if len(body) <= _PIECE_BYTES:
-                rows = self.decode(body)
-                return self.flows([rows if isinstance(rows, list) else [rows]])
-            flows = self.flows(map(self.decode, _small_arrays(body)))
-        except _NOT_JSON:
-            return None
-        check_rows(len(flows))
-        return flows
-
-    def flows(self, pieces: Iterable[list[Any]]) -> Flows:
-        packed: list[bytes] = []
-        texts: list[list[Any]] = [[] for _ in self._texts]
-        for rows in pieces:
-            packed += starmap(self._pack, map(self._numbers, map(astuple, rows)))
-            for cells, get in zip(texts, self._texts, strict=True):
-                cells.extend(map(get, rows))
-        numbers = np.frombuffer(b"".join(packed)).reshape(len(packed), len(self._columns))
-        with np.errstate(over="ignore"):
-            values = numbers.astype(np.float32).take(self._columns, axis=1)
-        if self._codes:
-            coded = [
-                [codes.get(cell.strip().lower(), UNKNOWN_CATEGORY) for cell in cells]
-                for codes, cells in zip(self._codes, texts[len(self._identity) :], strict=True)
-            ]
-            values = np.hstack([values, np.array(coded, np.float32).T])
-        return Flows(values, {}, dict(zip(self._identity, texts, strict=False)))
-
-
-def _small_arrays(body: bytes) -> Iterator[bytes]:
-    """Cut a long array, so that each piece's Python floats stay in the processor's cache.
-
-    A cut that falls inside a string leaves a piece that does not decode.
-    """
-    view, start = memoryview(body), body.index(b"[", 0, 64) + 1
-    if body[: start - 1].strip():
-        raise ValueError("not an array")
-    while (cut := body.find(b"},", start + _PIECE_BYTES)) > 0:
-        yield b"".join((b"[", view[start : cut + 1], b"]"))
-        start = cut + 2
-    yield b"".join((b"[", view[start:]))
+class _Sifted(NamedTuple):
+    typed: Flows
+    #: The text of each row that the typed decoder refused, by its place among all the rows.
+    others: dict[int, bytes]
 
 
 class ObjectReader:
@@ -106,40 +39,83 @@ class ObjectReader:
     def __init__(self, schema: Schema, labels: bool = False) -> None:
         self._schema = schema
         self._labels = labels
-        self._decoders: dict[tuple[bytes, ...], _TypedDecoder] = {}
-        self._last: _TypedDecoder | None = None
+        self._decoders: dict[tuple[bytes, ...], TypedDecoder] = {}
+        self._last: TypedDecoder | None = None
 
     def read_json(self, body: bytes) -> Flows:
         """One flow object, or an array of them."""
-        flows = self._read_typed(body)
-        return flows if flows is not None else self._read_each(split_json(body))
+        if len(body) > _PIECE_BYTES:
+            # A cut that falls inside a flow leaves a piece that is not JSON.
+            with suppress(UnreadableFlows):
+                return self._finish(map(self._sift_array, _small_arrays(body)))
+        sifted = self._sift_array(body)
+        return self._finish([sifted]) if sifted.others else sifted.typed
 
     def read_lines(self, body: bytes) -> Flows:
         """One flow object a line. A line that is not one is a rejected row."""
         lines = split_lines(body)
-        flows = self._read_typed(b"[%b]" % b",".join(lines))
-        return flows if flows is not None and len(flows) == len(lines) else self._read_each(lines)
+        starts = range(0, len(lines), _PIECE_LINES)
+        return self._finish(self._sift_lines(lines[at : at + _PIECE_LINES]) for at in starts)
 
-    def _read_typed(self, body: bytes) -> Flows | None:
+    def _sift_array(self, text: bytes) -> _Sifted:
+        flows = self._read_typed(text)
+        return self._sift_each(split_json(text)) if flows is None else _Sifted(flows, {})
+
+    def _sift_lines(self, lines: list[bytes]) -> _Sifted:
+        flows = self._read_typed(b"[%b]" % b",".join(lines))
+        if flows is None or len(flows) != len(lines):
+            return self._sift_each(lines)
+        return _Sifted(flows, {})
+
+    def _sift_each(self, rows: Sequence[bytes]) -> _Sifted:
+        if (decoder := self._last) is None:
+            return _Sifted(self._no_flows(), dict(enumerate(rows)))
+        typed, others = [], {}
+        for place, row in enumerate(rows):
+            if row[:1] == b"{" and (decoded := decoder.decode(row)):
+                typed += decoded
+            else:
+                others[place] = row
+        return _Sifted(decoder.flows(typed), others)
+
+    def _finish(self, pieces: Iterable[_Sifted]) -> Flows:
+        """Join the pieces, with their refused rows judged together and put back in place."""
+        batches, others, rows = [], {}, 0
+        for piece in pieces:
+            others.update({rows + place: row for place, row in piece.others.items()})
+            rows += len(piece.typed) + len(piece.others)
+            check_rows(rows)
+            batches.append(piece.typed)
+        if len(others) == rows:
+            return self.read_objects(map(_parse, others.values()))
+        if not others:
+            return Flows.concat(batches)
+        loose, places = self.read_objects(map(_parse, others.values()), partial=True), list(others)
+        order = np.argsort(np.append(np.delete(np.arange(rows), places), places))
+        flows = Flows.concat([*batches, loose]).take(order)
+        flows.errors = {places[row]: reason for row, reason in loose.errors.items()}
+        return flows
+
+    def _read_typed(self, text: bytes) -> Flows | None:
         # A sender keeps to one set of keys, so the decoder that last worked nearly always does.
-        if (last := self._last) is not None and (flows := last.read(body)) is not None:
-            return flows
-        decoder = self._decoder_for(body)
+        if (last := self._last) is not None and (rows := last.decode(text)) is not None:
+            return last.flows(rows)
+        decoder = self._decoder_for(text)
         if decoder is None:
             return None
         self._last = decoder
-        flows = None if decoder is last else decoder.read(body)
-        if flows is None and (quoted := _quote_constants(body)) != body:
-            flows = decoder.read(quoted)
-        return flows
+        rows = None if decoder is last else decoder.decode(text)
+        if rows is None and (quoted := _quote_constants(text)) != text:
+            rows = decoder.decode(quoted)
+        return None if rows is None else decoder.flows(rows)
 
-    def _decoder_for(self, body: bytes) -> _TypedDecoder | None:
+    def _decoder_for(self, text: bytes) -> TypedDecoder | None:
         if self._labels or len(self._schema.numeric) < 2:
             return None
-        keys = tuple(_KEY.findall(body, 0, min(body.find(b"}"), 2**16)))
+        keys = tuple(_KEY.findall(text, 0, min(text.find(b"}"), 2**16)))
         if keys not in self._decoders:
             try:
-                decoder = _TypedDecoder(tuple(map(json.loads, keys)), self._schema)
+                decoder = TypedDecoder(tuple(map(json.loads, keys)), self._schema)
             except (WrongColumns, ValueError):
                 return None
             if len(self._decoders) >= 16:
@@ -147,19 +123,8 @@ class ObjectReader:
             self._decoders[keys] = decoder
         return self._decoders.get(keys)
 
-    def _read_each(self, rows: Sequence[bytes]) -> Flows:
-        decoder = self._last
-        typed = [_try(decoder, row) if decoder and row[:1] == b"{" else None for row in rows]
-        others = [index for index, row in enumerate(typed) if row is None]
-        objects = (_parse(rows[index]) for index in others)
-        if decoder is None or len(others) == len(rows):
-            return self.read_objects(objects)
-        good = [index for index, row in enumerate(typed) if row is not None]
-        loose = self.read_objects(objects, partial=True)
-        both = Flows.concat([decoder.flows([[row for row in typed if row is not None]]), loose])
-        flows = both.take(np.argsort(good + others))
-        flows.errors = {others[row]: reason for row, reason in loose.errors.items()}
-        return flows
+    def _no_flows(self) -> Flows:
+        return Flows(np.empty((0, len(self._schema.features)), np.float32))
 
     def read_objects(self, objects: Iterable[Any], partial: bool = False) -> Flows:
         """Decoded objects, each spelled its own way. With no usable one, the batch is refused."""
@@ -172,8 +137,7 @@ class ObjectReader:
             batches.append(to_flows(table, self._schema, self._labels))
         if refusal and not partial:
             raise refusal
-        empty = Flows(np.empty((0, len(self._schema.features)), np.float32))
-        return Flows.concat(batches or [empty])
+        return Flows.concat(batches or [self._no_flows()])
 
     def _as_table(self, objects: list[Any]) -> tuple[Table, FlowsieveError | None]:
         """The objects under one header, and why the first unusable one is so."""
@@ -210,9 +174,9 @@ def split_json(body: bytes) -> list[bytes]:
     if body.count(b",") > max(min(MAX_COLUMNS * objects, len(body) // 5), 100 * MAX_COLUMNS):
         raise TooLarge("The JSON has too many values. Send an array of flat flow objects.")
     if body.lstrip()[:1] == b"[":
-        for candidate in (body, _quote_constants(body)):
-            with suppress(*_NOT_JSON):
-                return [bytes(row) for row in _bounded(_ROWS.decode(candidate))]
+        for prepare in (bytes, _quote_constants):
+            with suppress(*NOT_JSON):
+                return [bytes(row) for row in _bounded(_ROWS.decode(prepare(body)))]
     try:
         document = json.loads(body.decode("utf-8-sig", errors="replace"))
         rows = _bounded(document if isinstance(document, list) else [document])
@@ -242,11 +206,15 @@ def objects_table(rows: Sequence[bytes]) -> Table:
     return Table(header, pl.DataFrame(cells, dict.fromkeys(cells, pl.String)))
 
 
-def _try(decoder: _TypedDecoder, row: bytes) -> Any:
-    try:
-        return decoder.decode(row)
-    except _NOT_JSON:
-        return None
+def _small_arrays(body: bytes) -> Iterator[bytes]:
+    view, start = memoryview(body), body.find(b"[", 0, 64) + 1
+    if not start or body[: start - 1].strip():
+        yield body
+        return
+    while (cut := body.find(b"},", start + _PIECE_BYTES)) > 0:
+        yield b"".join((b"[", view[start : cut + 1], b"]"))
+        start = cut + 2
+    yield b"".join((b"[", view[start:]))
 
 
 def _quote_constants(body: bytes) -> bytes:
@@ -264,7 +232,7 @@ def _bounded(rows: list[Any]) -> list[Any]:
 
 def _parse(row: bytes) -> Any:
     if len(row) <= MAX_LINE_CHARS:
-        with suppress(*_NOT_JSON):
+        with suppress(*NOT_JSON):
             return json.loads(row.decode(errors="replace"))
     return None
 

@@ -10,11 +10,9 @@ import itertools
 import logging
 import math
 import os
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -32,7 +30,7 @@ MAGIC = tuple(map(bytes.fromhex, ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d"
 #: would hold an alert back for minutes. Files get the same, so that a model suits both.
 IDLE_SECONDS, ACTIVE_SECONDS = 15, 120
 
-_PAYLOAD_BYTES = 3
+_COUNT_PAYLOAD = 3
 _NO_PACKET, _TICK, _END = -1, 2, -2
 # The kernel hands packets over in blocks, and may hold one for this long.
 _KERNEL_SECONDS = 2.1
@@ -90,15 +88,11 @@ class Meter:
 
 
 @contextmanager
-def metered(path: Path, unpacked: BinaryIO | None) -> Iterator[BinaryIO]:
-    """A capture's flows as CSV. Give `unpacked` where `path` itself cannot be read as packets."""
-    with tempfile.NamedTemporaryFile() as copy:
-        if unpacked is not None:
-            shutil.copyfileobj(unpacked, copy)
-            copy.flush()
-        with Meter(copy.name if unpacked else str(path.absolute()), live=False) as meter:
-            yield meter.flows
-            meter.check()
+def metered(path: Path) -> Iterator[BinaryIO]:
+    """A capture's flows as CSV."""
+    with Meter(str(path.absolute()), live=False) as meter:
+        yield meter.flows
+        meter.check()
 
 
 class _Rows:
@@ -186,7 +180,7 @@ def _meter(source: str, live: bool) -> None:
     meter.meter_workflow(
         source=source,
         mode=NFMode.INTERFACE if live else NFMode.SINGLE_FILE,
-        accounting_mode=_PAYLOAD_BYTES,
+        accounting_mode=_COUNT_PAYLOAD,
         statistics=True,
         idle_timeout=IDLE_SECONDS * 1000,
         active_timeout=ACTIVE_SECONDS * 1000,

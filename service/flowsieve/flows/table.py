@@ -1,14 +1,17 @@
 """From a table of cells to `Flows`. Every format's bad values are judged here."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from flowsieve.flows.batch import Cells, Flows
 from flowsieve.flows.labels import read_labels
-from flowsieve.flows.schema import UNKNOWN_CATEGORY, Matrix, Schema
+from flowsieve.flows.schema import UNKNOWN_CATEGORY, Schema
 
+_USUAL_NUMBERS = {pl.Float32, pl.Float64, pl.Int32, pl.Int64}
 _GROUPED = r"^-?[1-9]\d{{0,2}}({group}\d{{3}})+({mark}\d+)?$"
 _GROUPED_BY_COMMAS = _GROUPED.format(group=",", mark=r"\.")
 _GROUPED_BY_POINTS = _GROUPED.format(group=r"[.\s]", mark=",")
@@ -29,29 +32,24 @@ class Table:
 
 def to_flows(table: Table, schema: Schema, labels: bool = False) -> Flows:
     layout = schema.locate(table.header)
-    columns = table.cells.get_columns()
-    errors = dict(table.errors)
+    column, errors, width = table.cells.to_series, dict(table.errors), len(schema.numeric)
     values = np.empty((table.cells.height, len(schema.features)), np.float32)
-    width = len(schema.numeric)
-    numeric = layout.features[:width]
-    names = [table.header[position].strip() for position in numeric]
-    values[:, :width] = _numbers([columns[place] for place in numeric], names, schema, errors)
+    if width:
+        with np.errstate(over="ignore"):  # 1e39 becomes infinity, which the model takes as huge.
+            values[:, :width] = _numbers(table, layout.features[:width], schema, errors)
     for place, codes in enumerate(schema.codes.values(), width):
-        values[:, place] = category_text(columns[layout.features[place]]).replace_strict(
+        values[:, place] = category_text(column(layout.features[place])).replace_strict(
             codes, default=UNKNOWN_CATEGORY, return_dtype=pl.Int32
         )
     if errors:
         values[list(errors)] = np.nan
-    identity: dict[str, Cells] = {
-        name: columns[place] if _is_plain(columns[place]) else _text(columns[place])
-        for name, place in layout.identity.items()
-    }
+    identity: dict[str, Cells] = {name: _plain(column(at)) for name, at in layout.identity.items()}
     flows = Flows(values, dict(sorted(errors.items())), identity)
     if labels and layout.label is not None:
-        families = None if layout.family is None else _text(columns[layout.family])
-        flows.labels = read_labels(_text(columns[layout.label]), families)
+        families = None if layout.family is None else _text(column(layout.family))
+        flows.labels = read_labels(_text(column(layout.label)), families)
     elif labels and layout.family is not None:
-        flows.labels = read_labels(_text(columns[layout.family]))
+        flows.labels = read_labels(_text(column(layout.family)))
     return flows
 
 
@@ -83,28 +81,35 @@ def _with_decimal_points(text: pl.Series) -> pl.Series:
 
 
 def _numbers(
-    columns: list[pl.Series], names: list[str], schema: Schema, errors: dict[int, str]
-) -> Matrix:
+    table: Table, places: tuple[int, ...], schema: Schema, errors: dict[int, str]
+) -> NDArray[Any]:
+    # The frame is kept whole where it can be: a Series for each column costs as much as reading.
+    names = table.cells.columns
+    cells = table.cells[[names[place] for place in places]]
     texts: dict[int, pl.Series] = {}
-    if unparsed := [index for index, column in enumerate(columns) if not column.dtype.is_numeric()]:
-        trimmed, parsed = parse_numbers([columns[index] for index in unparsed])
-        for index, text, numbers in zip(unparsed, trimmed, parsed, strict=True):
-            texts[index], columns[index] = text, numbers
-    with np.errstate(over="ignore"):  # 1e39 becomes infinity, which the model takes as huge.
-        values = np.array([column.to_numpy() for column in columns], np.float32)
-    for index in np.flatnonzero(np.isnan(values).any(axis=1)).tolist():
-        rows = columns[index].is_null().arg_true()
-        cells = texts[index].gather(rows) if index in texts else [None] * len(rows)
-        for row, cell in zip(rows, cells, strict=True):
+    if not _USUAL_NUMBERS.issuperset(map(type, cells.dtypes)):
+        columns = cells.get_columns()
+        if unparsed := [at for at, column in enumerate(columns) if not column.dtype.is_numeric()]:
+            trimmed, parsed = parse_numbers([columns[index] for index in unparsed])
+            for index, text, numbers in zip(unparsed, trimmed, parsed, strict=True):
+                texts[index], columns[index] = text, numbers
+        cells = pl.DataFrame(
+            [one.cast(pl.Float64).rename(str(at)) for at, one in enumerate(columns)]
+        )
+    values = cells.to_numpy()
+    for index in np.flatnonzero(np.isnan(values).any(axis=0)).tolist():
+        name, rows = table.header[places[index]].strip(), cells[:, index].is_null().arg_true()
+        given = texts[index].gather(rows) if index in texts else [None] * len(rows)
+        for row, cell in zip(rows, given, strict=True):
             if cell:
-                errors.setdefault(row, f"{names[index]} is not a number: {cell[:40]!r}")
+                errors.setdefault(row, f"{name} is not a number: {cell[:40]!r}")
             elif schema.numeric[index] not in schema.may_be_blank:
-                errors.setdefault(row, f"{names[index]} is empty")
-    return values.T
+                errors.setdefault(row, f"{name} is empty")
+    return values
 
 
-def _is_plain(cells: pl.Series) -> bool:
-    return cells.dtype == pl.String or cells.dtype.is_numeric()
+def _plain(cells: pl.Series) -> pl.Series:
+    return cells if (kind := cells.dtype) == pl.String or kind.is_numeric() else _text(cells)
 
 
 def _text(cells: pl.Series) -> pl.Series:
