@@ -1,6 +1,7 @@
 """What tests share: the real data, real server programs, and waiting."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -16,6 +17,8 @@ import redis
 
 ROOT = Path(__file__).parent.parent
 FLOWSIEVE = str(Path(sys.executable).with_name("flowsieve"))
+#: The line that the docs give for a sensor's Redis user, so that tests try those very rights.
+SENSOR_ACL = re.findall(r"user sensor on >PASSWORD .*", (ROOT / "docs/scaling.md").read_text())[0]
 
 
 def _absent(reason):

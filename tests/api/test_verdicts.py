@@ -44,6 +44,15 @@ def test_a_verdict_on_an_incident_is_previewed_and_recorded(server, beacon):
     assert [one["id"] for one in detail["verdicts"]] == [given["id"]]
 
 
+def test_only_an_attack_verdict_takes_its_incidents_name(server, beacon):
+    verdict(server, "attack", beacon.head(5), "Beacon")
+    score(server, beacon)
+    (incident,) = (one for one in incidents(server) if one["name"] == "Beacon")
+    for kind, name in (("attack", "Beacon"), ("benign", "Benign")):
+        body = {"verdict": kind, "incident": incident["id"]}
+        assert server.http.post("/verdicts", json=body).json()["name"] == name
+
+
 def test_an_ordinary_dns_flow_confirmed_as_an_attack_causes_no_storm(server, demo_flows):
     ordinary = labelled(demo_flows, "benign")
     lookups, others = ordinary.filter(pl.col("dst_port") == 53).head(20), ordinary.tail(-200)
@@ -94,7 +103,9 @@ def test_one_bad_flow_refuses_the_verdict_but_a_meters_nan_does_not(server, beac
     flow = beacon.row(0, named=True)
     for change, status in (({"idle_max": "x"}, 400), ({"flow_byts_s": float("nan")}, 201)):
         body = json.dumps({"verdict": "attack", "flows": [flow, flow | change]})
-        assert server.http.post("/verdicts", content=body).status_code == status
+        response = server.http.post("/verdicts", content=body)
+        assert response.status_code == status
+        assert status == 201 or response.json()["detail"].startswith("Flow 2 of")
     assert len(server.http.get("/verdicts/export").json()["verdicts"]) == 1
 
 

@@ -7,9 +7,9 @@ import pytest
 import redis
 
 from flowsieve.demo import FLOWS, MODEL
-from flowsieve.stream.names import SENSOR_ACL, STREAM
+from flowsieve.stream.names import STREAM
 from tests.deploy.stack import Stack, compose
-from tests.support import FLOWSIEVE, ROOT, Process, eventually, run
+from tests.support import FLOWSIEVE, ROOT, SENSOR_ACL, Process, eventually, run
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +90,8 @@ def test_the_gpu_override_changes_the_image_and_reserves_a_gpu():
 
 
 def test_the_example_lists_every_setting():
-    used = set(re.findall(r"\$\{(\w+)", (ROOT / "docker-compose.yml").read_text()))
+    files = "".join(path.read_text() for path in ROOT.glob("docker-compose*.yml"))
+    used = set(re.findall(r"\$\{(\w+)", files))
     assert set(re.findall(r"^#(\w+)=", (ROOT / ".env.example").read_text(), re.M)) == used
 
 

@@ -4,11 +4,9 @@ import copy
 import gc
 import logging
 import signal
-import socket
 from collections.abc import Callable
 from importlib.metadata import version
 
-import uvicorn
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
@@ -16,16 +14,29 @@ from prometheus_client import CollectorRegistry, disable_created_metrics
 from starlette.types import ASGIApp
 
 from flowsieve import console
-from flowsieve.api import flows, health, incidents, models, openapi, review, suppressions, verdicts
+from flowsieve.api import (
+    flows,
+    health,
+    incidents,
+    models,
+    openapi,
+    review,
+    status,
+    suppressions,
+    verdicts,
+)
 from flowsieve.api.access import Access
 from flowsieve.api.gate import Gate
+from flowsieve.api.listening import listen, server_for
 from flowsieve.api.replies import Refusal, error_reply
 from flowsieve.api.score import Scoring
 from flowsieve.errors import FlowsieveError, StoreUnavailable
 from flowsieve.metrics import service_registry
+from flowsieve.pipeline import rollout
 from flowsieve.pipeline.service import Service
 from flowsieve.settings import Settings
 
+_ROUTES = (verdicts, review, incidents, suppressions, flows, models, health, status, console)
 _SHUTDOWN_SECONDS = 20
 
 log = logging.getLogger(__name__)
@@ -51,7 +62,7 @@ def create_app(service: Service, settings: Settings) -> ASGIApp:
     )
     disable_created_metrics()  # type: ignore[no-untyped-call]
     app.state.service, app.state.registry = service, registry_for(service, settings)
-    for routes in (verdicts, review, incidents, suppressions, flows, models, health, console):
+    for routes in _ROUTES:
         app.include_router(routes.router)
     describe = app.openapi
     app.openapi = lambda: openapi.complete(copy.deepcopy(describe()), service)  # type: ignore[method-assign]
@@ -72,42 +83,14 @@ def create_app(service: Service, settings: Settings) -> ASGIApp:
 
 def serve(service: Service, settings: Settings, on_start: Callable[[], None] | None = None) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish the requests in flight and flush incidents."""
-    config = uvicorn.Config(
-        create_app(service, settings),
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        lifespan="off",
-        ws="none",
-        # The Python meter keeps one connection, and ends if that is closed under it.
-        timeout_keep_alive=3_600,
-        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-    )
-    server = uvicorn.Server(config)
+    server = server_for(create_app(service, settings), _SHUTDOWN_SECONDS)
     # uvicorn raises the signal again once it has stopped, which must not cut the flush short.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
     with listen(settings) as listener, service.running():
-        detector = service.detector
-        state = f"with model {detector.model.id}" if detector else "in learning mode, with no model"
-        log.info("Listening on %s %s.", settings.url, state)
+        log.info("Listening on %s %s.", settings.url, rollout.mode(service))
         if on_start is not None:
             on_start()
         # Start-up's objects live for good, and every full collection would visit them.
         gc.freeze()
         server.run([listener])
-
-
-def listen(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        listener = socket.create_server(
-            (settings.host, settings.port), family=family, backlog=2_048
-        )
-    except OSError as error:
-        raise FlowsieveError(
-            f"Cannot listen on {settings.url}: {error.strerror}. Choose another --host or --port."
-        ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

@@ -4,33 +4,13 @@ import io
 import math
 from typing import Annotated
 
-import polars as pl
 from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime
 
 from flowsieve.api.replies import TheService, reply
-from flowsieve.errors import Conflict
-from flowsieve.flowlog.log import FlowLog
-from flowsieve.flowlog.sample import MAX_FLOWS
-from flowsieve.pipeline.service import Service
+from flowsieve.pipeline.logged import current_log, logged_sample
 
 router = APIRouter(prefix="/flows", tags=["flow log"])
-
-
-def current_log(service: Service) -> FlowLog:
-    """The log, with every flow so far written to it."""
-    if service.flow_log is None:
-        raise Conflict("The flow log is turned off. Start the service with --flow-log-mb above 0.")
-    service.digest()
-    service.write_log(everything=True)
-    return service.flow_log
-
-
-def logged_sample(service: Service, limit: int = MAX_FLOWS) -> pl.DataFrame:
-    flows = current_log(service).sample(limit)
-    if flows.is_empty():
-        raise Conflict("No flows have been gathered yet. Send some: flowsieve watch PATH --to URL")
-    return flows
 
 
 @router.get("")

@@ -1,27 +1,20 @@
 """Routes for the running model."""
 
 from collections import Counter
-from functools import cache
 from typing import Any
 
 from fastapi import APIRouter, Response
 
-from flowsieve import demo
 from flowsieve.api.openapi import binary_body
 from flowsieve.api.replies import Body, TheService, reply
-from flowsieve.errors import Conflict, NotFound
+from flowsieve.demo import facts
+from flowsieve.errors import NotFound
 from flowsieve.flows.meters import METERS
+from flowsieve.pipeline import rollout
 from flowsieve.pipeline.service import Service
 from flowsieve.scoring.bundle import Bundle
 
-_LIVE_SENSOR_SECONDS = 600
-
 router = APIRouter(prefix="/model", tags=["model"])
-
-
-@cache
-def _demo_id() -> str:
-    return Bundle.load(demo.MODEL).id
 
 
 def model_view(service: Service) -> dict[str, Any] | None:
@@ -32,7 +25,7 @@ def model_view(service: Service) -> dict[str, Any] | None:
     return {
         "id": model.id,
         "previous": pointer.previous if pointer else None,
-        "is_demo": model.id == _demo_id(),
+        "is_demo": model.id == facts.model_id(),
         "meter": model.schema.meter,
         "meter_name": METERS[model.schema.meter],
         "features": len(model.schema.features),
@@ -67,28 +60,12 @@ def download_model(service: TheService) -> Response:
 @router.put("", openapi_extra=binary_body("application/octet-stream"))
 def install_model(service: TheService, body: Body, force: bool = False) -> Response:
     """Verify a zipped model and put it in service on every replica. Verdicts carry over."""
-    bundle = Bundle.from_zip(body)
-    service.digest()
-    service.activity.publish(service.store)
-    since, meter = service.clock() - _LIVE_SENSOR_SECONDS, bundle.manifest.schema.meter
-    sending = {one.meter for one in service.activity.sensors.values() if one.last_seen > since}
-    if (sending := sending - {"unknown"}) and meter not in {*sending, "unknown"} and not force:
-        raise Conflict(
-            f"The model is for {METERS[meter]}, but the sensors send {METERS[min(sending)]}, "
-            "which it would refuse. Train on their flows, or install with --force."
-        )
-    service.installs.install(bundle)
-    return _swapped(service)
+    rollout.install(service, Bundle.from_zip(body), force)
+    return _state(service)
 
 
 @router.post("/rollback")
 def roll_back(service: TheService) -> Response:
     """Go back to the model that ran before the last install."""
-    service.installs.roll_back()
-    return _swapped(service)
-
-
-def _swapped(service: Service) -> Response:
-    service.follow()
-    service.publish()
+    rollout.roll_back(service)
     return _state(service)

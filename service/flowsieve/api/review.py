@@ -1,25 +1,14 @@
 """The route for the review queue."""
 
-import hashlib
-import threading
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
-import polars as pl
 from fastapi import APIRouter, Query, Response
 
-from flowsieve.api.flows import logged_sample
 from flowsieve.api.replies import TheService, reply
-from flowsieve.errors import Conflict, WrongColumns, WrongMeter
-from flowsieve.flows import Flows, Schema
-from flowsieve.flows.table import Table, to_flows
-from flowsieve.pipeline import teaching
-from flowsieve.scoring.explain import explain
-from flowsieve.scoring.review import MAX_FLOWS, MAX_ITEMS, Item, review
+from flowsieve.pipeline.reviewing import questions
+from flowsieve.scoring.review import MAX_ITEMS
 
 router = APIRouter(tags=["verdicts"])
-# Each queue takes tens of megabytes while it is worked out.
-_one_at_a_time = threading.Lock()
 
 
 @router.get("/review")
@@ -27,54 +16,4 @@ def review_queue(
     service: TheService, limit: Annotated[int, Query(ge=1, le=MAX_ITEMS)] = 30
 ) -> Response:
     """Logged flows that are worth a verdict, best first. `flows` can be posted to /verdicts."""
-    with _one_at_a_time:
-        teaching.catch_up(service)
-        if (detector := service.detector) is None:
-            raise Conflict(
-                "The review queue needs a model, and one trained with no labels will do: "
-                "flowsieve train --from URL --out MODEL, then flowsieve install MODEL --to URL"
-            )
-        bank, schema = detector.bank, detector.model.schema
-        flows = _readable(logged_sample(service, MAX_FLOWS), schema)
-        items = review(bank, flows, limit)
-        typical = flows.values[[item.rows[0] for item in items]]
-        explanations = explain(bank, typical, detector.threshold)
-    views = [
-        _view(item, flows, schema) | {"explanation": explanation}
-        for item, explanation in zip(items, explanations, strict=True)
-    ]
-    return reply({"items": views})
-
-
-def _readable(sample: pl.DataFrame, schema: Schema) -> Flows:
-    try:
-        flows = to_flows(Table.of(sample), schema).accepted()
-        schema.check_meter(flows.values)
-    except (WrongColumns, WrongMeter) as error:
-        raise Conflict(f"The running model cannot read the logged flows. {error}") from error
-    return flows
-
-
-def _view(item: Item, flows: Flows, schema: Schema) -> dict[str, Any]:
-    shown = flows.take(item.rows)
-    objects = shown.objects(schema)
-    return {
-        "id": hashlib.sha256(msgspec.json.encode(objects[0])).hexdigest()[:16],
-        "title": _title(item.count, shown.endpoints()),
-        "reason": item.reason,
-        "count": item.count,
-        "score": item.score,
-        "flows": objects,
-    }
-
-
-def _title(count: int, ends: pl.DataFrame) -> str:
-    words = ["1 flow" if count == 1 else f"{count:,} flows"]
-    for column, one, many in (
-        ("src_ip", "from", "from several sources"),
-        ("dst_ip", "to", "to several hosts"),
-        ("dst_port", "on port", "on several ports"),
-    ):
-        if len(parties := ends[column].drop_nulls().unique()):
-            words.append(f"{one} {parties[0]}" if len(parties) == 1 else many)
-    return " ".join(words)
+    return reply({"items": questions(service, limit)})

@@ -67,12 +67,9 @@ def export_verdicts(service: TheService) -> Response:
 @router.post("/import", openapi_extra=json_body(VerdictFile))
 def import_verdicts(service: TheService, body: Body) -> Response:
     """Add the verdicts of an exported file. Those that are already here are left alone."""
-    service.verdicts.refresh()
-    known = {verdict.id for verdict in service.verdicts.entries}
     given = read_verdicts(body)
-    fresh = {verdict.id: verdict for verdict in given if verdict.id not in known}
-    teaching.give(service, list(fresh.values()))
-    return reply({"imported": len(fresh), "skipped": len(given) - len(fresh)})
+    imported = teaching.give_missing(service, given)
+    return reply({"imported": imported, "skipped": len(given) - imported})
 
 
 @router.get("/{verdict_id}")

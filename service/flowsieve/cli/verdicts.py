@@ -45,16 +45,17 @@ def add(
 def _objects(paths: list[Path]) -> list[dict[str, Any]]:
     from flowsieve.flows.files import read_flows, read_tables
     from flowsieve.flows.inference import infer_schema
-    from flowsieve.scoring.verdicts import MAX_FLOWS_IN_VERDICT
+    from flowsieve.scoring.verdicts import check_count
 
     objects: list[dict[str, Any]] = []
     for path in paths:
         schema = infer_schema([next(read_tables(path))])[0]
+        first = len(objects)
         for flows in read_flows(path, schema):
             for row, reason in flows.errors.items():
-                raise FlowsieveError(f"{path}: flow {row + 1} cannot be read: {reason}.")
-            if len(objects) + len(flows) > MAX_FLOWS_IN_VERDICT:
-                raise FlowsieveError(f"A verdict may hold at most {MAX_FLOWS_IN_VERDICT:,} flows.")
+                number = len(objects) - first + row + 1
+                raise FlowsieveError(f"{path}: flow {number:,} cannot be read: {reason}.")
+            check_count(len(objects) + len(flows))
             objects += flows.objects(schema)
     return objects
 

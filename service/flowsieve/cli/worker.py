@@ -39,11 +39,12 @@ def worker(
     import logging
 
     from flowsieve import logs
+    from flowsieve.api.probes import serving_probes
     from flowsieve.assembly import assemble
+    from flowsieve.pipeline import rollout
     from flowsieve.settings import Settings
     from flowsieve.stream.entries import Entries
     from flowsieve.stream.names import STREAM
-    from flowsieve.stream.probes import serving_probes
     from flowsieve.stream.stop import Stop
     from flowsieve.stream.worker import Worker
 
@@ -54,7 +55,5 @@ def worker(
     service, entries = assemble(settings), Entries(settings.redis.get_secret_value())
     stop, listens = Stop.on_signals(), "port" in settings.model_fields_set
     with serving_probes(service, settings) if listens else nullcontext(), service.running():
-        detector = service.detector
-        state = f"with model {detector.model.id}" if detector else "in learning mode, with no model"
-        logging.getLogger(__name__).info("Reading %s %s.", STREAM, state)
+        logging.getLogger(__name__).info("Reading %s %s.", STREAM, rollout.mode(service))
         Worker(service, entries, stop, claim_after).run()

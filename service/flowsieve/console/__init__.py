@@ -1,15 +1,12 @@
 """The console: static pages that call the same API as everyone else."""
 
-from functools import cache
 from pathlib import Path
 
-import polars as pl
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
-from flowsieve import demo
+from flowsieve.demo import facts
 from flowsieve.errors import NotFound
-from flowsieve.scoring.bundle import Bundle
 
 _STATIC = Path(__file__).parent / "static"
 # Stated here because some systems' own tables call JavaScript plain text, which browsers refuse.
@@ -40,14 +37,8 @@ async def page() -> Response:
 
 
 @router.get("/console/untaught")
-@cache
 def untaught_attack() -> dict[str, str]:
-    """The attack in the demo's traffic that its model was not taught, for the user to confirm."""
-    taught = {*Bundle.load(demo.MODEL).manifest.attack_names}
-    flows = pl.read_csv(demo.FLOWS, columns=["label", "src_ip"], infer_schema=False)
-    label = pl.col("label")
-    untaught = flows.filter(~label.is_in(taught), label.str.to_lowercase() != "benign")
-    return {"name": untaught["label"][0], "source": untaught["src_ip"][0]}
+    return facts.untaught_attack()
 
 
 @router.get("/console/{name:path}")

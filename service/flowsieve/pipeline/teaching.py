@@ -39,12 +39,14 @@ def draft_verdict(service: Service, request: VerdictRequest, author: str) -> Ver
     check_size(encoded)
     # Unlike in scoring, one bad row refuses all: half a verdict is not what the analyst meant.
     for row, reason in service.read(msgspec.json.encode(encoded), "json")[2].errors.items():
-        raise UnreadableFlows(f"Flow {row} of the verdict cannot be read: {reason}.")
-    name = (request.name or "").strip() or (incident and incident.name)
+        raise UnreadableFlows(f"Flow {row + 1:,} of the verdict cannot be read: {reason}.")
+    unnamed = "Benign"
+    if request.verdict == "attack":
+        unnamed = (incident and incident.name) or "Confirmed attack"
     return Verdict(
         id=new_id(),
         verdict=request.verdict,
-        name=name or ("Confirmed attack" if request.verdict == "attack" else "Benign"),
+        name=(request.name or "").strip() or unnamed,
         flows=encoded,
         created_at=datetime.fromtimestamp(service.clock(), UTC),
         author=request.author or author,
@@ -63,6 +65,15 @@ def give(service: Service, verdicts: Sequence[Verdict]) -> None:
     """Store durably, then apply here. Other replicas follow within a second."""
     service.verdicts.add(verdicts, check_room)
     _apply(service)
+
+
+def give_missing(service: Service, verdicts: Sequence[Verdict]) -> int:
+    """Give those that are not stored yet, and say how many they were."""
+    service.verdicts.refresh()
+    known = {verdict.id for verdict in service.verdicts.entries}
+    fresh = {verdict.id: verdict for verdict in verdicts if verdict.id not in known}
+    give(service, list(fresh.values()))
+    return len(fresh)
 
 
 def undo(service: Service, verdict_id: str) -> None:

@@ -23,7 +23,7 @@ from flowsieve.scoring.surroundings import Keys, Surroundings
 Rows = NDArray[np.intp]
 
 #: The most logged flows that a queue is worked out from.
-MAX_FLOWS = 20_000
+MAX_FLOWS_REVIEWED = 20_000
 MAX_ITEMS = 50
 FLOWS_IN_ITEM = 20
 #: Of each kind of verdict, the flows that the sample is compared with.

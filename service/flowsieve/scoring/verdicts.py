@@ -1,11 +1,13 @@
 """What an analyst said about some flows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
 
 from flowsieve.errors import Conflict, FlowsieveError, TooLarge, UnreadableFlows
 from flowsieve.flows import Matrix, Schema
@@ -14,7 +16,7 @@ from flowsieve.flows.objects import ObjectReader
 MAX_FLOWS_IN_VERDICT = 5_000
 MAX_FLOW_BYTES = 16_384
 MAX_VERDICTS = 5_000
-MAX_VERDICT_FLOWS = 25_000
+MAX_STORED_FLOWS = 25_000
 FORMAT_VERSION = 1
 
 Text = Annotated[str, msgspec.Meta(max_length=200)]
@@ -69,18 +71,32 @@ def load_verdicts(path: Path) -> list[Verdict]:
         raise UnreadableFlows(f"{path}: {error}") from error
 
 
+def check_count(flows: int) -> None:
+    if flows > MAX_FLOWS_IN_VERDICT:
+        raise TooLarge(f"A verdict may hold at most {MAX_FLOWS_IN_VERDICT:,} flows.")
+
+
 def check_size(flows: Sequence[msgspec.Raw]) -> None:
     if not flows:
         raise UnreadableFlows('A verdict needs "flows" or an "incident".')
-    if len(flows) > MAX_FLOWS_IN_VERDICT:
-        raise TooLarge(f"A verdict may hold at most {MAX_FLOWS_IN_VERDICT:,} flows.")
+    check_count(len(flows))
     if max(map(len, flows)) > MAX_FLOW_BYTES:
         raise TooLarge(f"A flow in a verdict may take at most {MAX_FLOW_BYTES:,} bytes.")
 
 
 def check_room(verdicts: Sequence[Verdict]) -> None:
-    if len(verdicts) > MAX_VERDICTS or sum(len(v.flows) for v in verdicts) > MAX_VERDICT_FLOWS:
+    if len(verdicts) > MAX_VERDICTS or sum(len(v.flows) for v in verdicts) > MAX_STORED_FLOWS:
         raise Conflict(
-            f"The store holds at most {MAX_VERDICTS:,} verdicts and {MAX_VERDICT_FLOWS:,} of their "
+            f"The store holds at most {MAX_VERDICTS:,} verdicts and {MAX_STORED_FLOWS:,} of their "
             "flows, and never evicts one. Export them, train with that file, and undo old ones."
         )
+
+
+def judged(verdicts: Iterable[Verdict], kind: str, schema: Schema) -> Matrix:
+    """The flows of one kind of verdict as a model's input, less those that it cannot use."""
+    reader, parts = ObjectReader(schema), [np.empty((0, len(schema.features)), np.float32)]
+    for verdict in verdicts:
+        if verdict.verdict == kind:
+            with suppress(FlowsieveError):
+                parts.append(verdict.values(reader, schema))
+    return np.concatenate(parts)

@@ -38,8 +38,7 @@ export function verdictForm(subject, previews, give, name) {
   const onsubmit = submitted((fields) =>
     give({ ...subject, verdict: "attack", name: fields.name }),
   );
-  // An incident's name is an attack's, so a benign verdict must not inherit it.
-  const onclick = (event) => give({ ...subject, verdict: "benign", name: "Benign" }, event);
+  const onclick = (event) => give({ ...subject, verdict: "benign" }, event);
   const effect = (verdict) => previewText(verdict, previews?.[verdict], subject.flows.length);
   return h(
     "form.verdict",

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,7 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from flowsieve.api import health
 from flowsieve.api.access import PROBES, Access
-from flowsieve.api.app import listen, registry_for
+from flowsieve.api.app import registry_for
+from flowsieve.api.listening import listen, server_for
 from flowsieve.api.replies import Refusal, error_reply
 from flowsieve.pipeline.service import Service
 from flowsieve.settings import Settings
@@ -36,16 +36,7 @@ def serving_probes(service: Service, settings: Settings) -> Iterator[None]:
         else:
             await app(scope, receive, send)
 
-    config = uvicorn.Config(
-        guarded,
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        lifespan="off",
-        ws="none",
-        timeout_graceful_shutdown=1,
-    )
-    server = uvicorn.Server(config)
+    server = server_for(guarded, shutdown_seconds=1)
     with listen(settings) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), name="probes")
         thread.start()
