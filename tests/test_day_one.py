@@ -80,7 +80,8 @@ def test_exported_verdicts_become_labels_once_and_only_attacks_do(tmp_path, demo
     ]
     export = tmp_path / "verdicts.json"
     export.write_bytes(msgspec.json.encode(VerdictFile(FORMAT_VERSION, verdicts)))
-    data, notes = gather([tmp_path / "flows.csv"], [], [], [export, export], None, 0)
+    inputs, notes = gather([tmp_path / "flows.csv"], [], [], [export, export], None, 0)
+    data = inputs.data
     assert data.attack_names == ["Beacon"] * 3 + ["attack"] * 2
     assert (len(data.benign), len(data.unlabelled)) == (0, plain.height)
     assert notes[0] == "Attack verdicts learnt from: 2 of 3."

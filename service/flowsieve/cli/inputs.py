@@ -1,4 +1,4 @@
-"""What `train` learns from: files, a service's sample, and verdicts."""
+"""What `train` learns from: files, a service's sample, verdicts, and the running model."""
 
 import tempfile
 from collections.abc import Sequence
@@ -6,9 +6,11 @@ from pathlib import Path
 
 from flowsieve.cli.remote import fetch_sample, fetch_verdicts
 from flowsieve.client import Client, Refused
-from flowsieve.flows.dataset import TrainingSet, load_training_set
+from flowsieve.flows.dataset import load_training_set
 from flowsieve.logs import printable
+from flowsieve.scoring.bundle import Bundle
 from flowsieve.scoring.labelling import VerdictLabels
+from flowsieve.scoring.seeds import Carryover
 from flowsieve.scoring.verdicts import load_verdicts
 
 
@@ -19,19 +21,23 @@ def gather(
     verdict_files: Sequence[Path],
     client: Client | None,
     seed: int,
-) -> tuple[TrainingSet, list[str]]:
+    running: Bundle | None = None,
+) -> tuple[Carryover, list[str]]:
     """The training set, and what the user should know about how it was put together."""
-    verdicts = [verdict for path in verdict_files for verdict in load_verdicts(path)]
+    exported = [verdict for path in verdict_files for verdict in load_verdicts(path)]
+    stored = [] if client is None else fetch_verdicts(client)
     notes = []
     with tempfile.TemporaryDirectory() as folder:
         if client is not None:
-            verdicts += fetch_verdicts(client)
             try:
                 flows = [fetch_sample(client, Path(folder)), *flows]
             except Refused as refusal:
                 if not flows and not benign:
                     raise
                 notes.append(f"The service gave no flows, so only the files were used. {refusal}")
-        labels = VerdictLabels(verdicts)
+        labels = VerdictLabels([*exported, *stored])
         data = load_training_set(flows, attacks, benign, seed, labels.attacks)
-    return data, [printable(note) for note in (*notes, *labels.notes())]
+    carryover = Carryover(data, stored, exported)
+    if running is not None:
+        carryover.take(running)
+    return carryover, [printable(note) for note in (*notes, *labels.notes(), *carryover.notes)]

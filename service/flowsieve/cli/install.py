@@ -1,4 +1,3 @@
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -6,8 +5,6 @@ from typer import Argument, Option
 
 from flowsieve.cli import options
 from flowsieve.errors import FlowsieveError
-
-_SWAP_SECONDS = 30
 
 
 def install(
@@ -22,31 +19,22 @@ def install(
     ] = False,
 ) -> None:
     """Put a model in service on every replica, after comparing it with the running one."""
+    from flowsieve.cli import remote
     from flowsieve.client import Client
     from flowsieve.scoring.bundle import Bundle
 
-    if rollback == (model is not None) or (rollback and dry_run):
+    if rollback == (model is not None):
         raise FlowsieveError("Give either a model's folder or --rollback.")
+    if rollback and dry_run:
+        raise FlowsieveError(
+            "--dry-run compares a model's folder, so it cannot go with --rollback. "
+            "A second --rollback undoes the first."
+        )
     client = Client(to)
     if model is None:
-        state = client.call("POST", "/model/rollback").json()
-    else:
-        from flowsieve.cli.remote import compare_with_running
-
-        bundle = Bundle.load(model)
-        compare_with_running(client, bundle)
-        if dry_run:
-            return
-        state = client.call(
-            "PUT", "/model", content=bundle.zipped(), params={"force": force}
-        ).json()
-    wanted, deadline = state["model"]["id"], time.monotonic() + _SWAP_SECONDS
-    while behind := [one["name"] for one in state["replicas"] if one["model"] != wanted]:
-        if time.monotonic() > deadline:
-            raise FlowsieveError(
-                f"Model {wanted} is installed, but these replicas have not taken it up: "
-                f"{', '.join(behind)}. Their logs say why."
-            )
-        time.sleep(0.2)
-        state = client.call("GET", "/model").json()
-    print(f"Model {wanted} is in service. Replicas running it: {len(state['replicas'])}.")
+        remote.roll_back(client)
+        return
+    bundle = Bundle.load(model)
+    remote.compare_with_running(client, bundle)
+    if not dry_run:
+        remote.put_in_service(client, bundle, force)

@@ -1,18 +1,21 @@
-"""What `train --from` and `install` fetch from a running service."""
+"""What `train --from` and `install` ask of a running service."""
 
-import shlex
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 
 from flowsieve.client import Client, Refused
+from flowsieve.errors import FlowsieveError
 from flowsieve.scoring.bundle import Bundle
-from flowsieve.scoring.comparison import Alerts, answers
-from flowsieve.scoring.model import Model
+from flowsieve.scoring.comparison import Alerts, compare
 from flowsieve.scoring.verdicts import Verdict, read_verdicts
+
+_SWAP_SECONDS = 30
 
 
 def fetch_sample(client: Client, folder: Path) -> Path:
@@ -31,37 +34,52 @@ def fetch_model(client: Client) -> Bundle | None:
     return Bundle.from_zip(client.call("GET", "/model/bundle").content)
 
 
-def compare_with_running(client: Client, bundle: Bundle) -> None:
+def compare_with_running(client: Client, bundle: Bundle) -> bool:
+    """Print how the two differ, and say whether the new one is clearly worse."""
     running, verdicts = fetch_model(client), fetch_verdicts(client)
     with tempfile.TemporaryDirectory() as folder:
         log = None
         with suppress(Refused):  # The log is off or empty.
             log = fetch_sample(client, Path(folder))
-        new = answers(Model(bundle), log, verdicts)
-        old = answers(Model(running), log, verdicts) if running else None
+        rows = compare(running, bundle, log, verdicts)
 
     table = Table(
         "Flagged among", f"Running: {running.id if running else 'none'}", f"New: {bundle.id}"
     )
-    table.add_row("Logged flows", _share(old.logged if old else None), _share(new.logged))
-    table.add_row("Confirmed attacks", _share(old.attacks if old else None), _share(new.attacks))
-    table.add_row("Confirmed benign", _share(old.benign if old else None), _share(new.benign))
-    console = Console(highlight=False)
-    console.print(table)
-    if old is not None and old.logged is not None and new.logged is not None:
-        gained, lost = (new.logged & ~old.logged).sum(), (old.logged & ~new.logged).sum()
-        console.print(
-            f"Of the logged flows, {gained:,} would start to alert and {lost:,} would stop."
-        )
-    elif log is not None and new.logged is None:
-        console.print("The new model cannot read the logged flows: they are another meter's.")
+    for row in rows:
+        table.add_row(row.title, _share(row.old), _share(row.new))
+    Console(highlight=False).print(table)
+    old, new = rows[0].old, rows[0].new
+    if new is None:
+        print("The new model cannot read the logged flows: they are another meter's.")
+    elif log is not None and old is not None:
+        gained, lost = (new & ~old).sum(), (old & ~new).sum()
+        print(f"Of the logged flows, {gained:,} would start to alert and {lost:,} would stop.")
+    if worse := [row.title.lower() for row in rows if row.clearly_worse]:
+        print(f"The new model is clearly worse on the {' and the '.join(worse)}.")
+    return bool(worse)
 
 
-def propose_install(client: Client, bundle: Bundle, folder: Path) -> None:
-    print()
-    compare_with_running(client, bundle)
-    command = shlex.join(["flowsieve", "install", str(folder), "--to", client.url])
-    print(f"\nTo put it in service: {command}")
+def put_in_service(client: Client, bundle: Bundle, force: bool = False) -> None:
+    answer = client.call("PUT", "/model", content=bundle.zipped(), params={"force": force})
+    _await_replicas(client, answer.json())
+
+
+def roll_back(client: Client) -> None:
+    _await_replicas(client, client.call("POST", "/model/rollback").json())
+
+
+def _await_replicas(client: Client, state: dict[str, Any]) -> None:
+    wanted, deadline = state["model"]["id"], time.monotonic() + _SWAP_SECONDS
+    while behind := [one["name"] for one in state["replicas"] if one["model"] != wanted]:
+        if time.monotonic() > deadline:
+            raise FlowsieveError(
+                f"Model {wanted} is installed, but these replicas have not taken it up: "
+                f"{', '.join(behind)}. Their logs say why."
+            )
+        time.sleep(0.2)
+        state = client.call("GET", "/model").json()
+    print(f"Model {wanted} is in service. Replicas running it: {len(state['replicas'])}.")
 
 
 def _share(alerts: Alerts | None) -> str:

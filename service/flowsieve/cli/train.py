@@ -1,5 +1,6 @@
 """`flowsieve train`."""
 
+import shlex
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,7 +21,11 @@ def train(
     ] = None,
     service: Annotated[
         str | None,
-        typer.Option("--from", metavar="URL", help="Take a service's logged flows and verdicts."),
+        typer.Option(
+            "--from",
+            metavar="URL",
+            help="Take a service's logged flows, verdicts and seed attacks.",
+        ),
     ] = None,
     verdicts: Annotated[
         list[Path] | None, typer.Option(help="A file of exported verdicts. May be repeated.")
@@ -32,16 +37,32 @@ def train(
         list[Path] | None, typer.Option(help="A file from a known-quiet period. May be repeated.")
     ] = None,
     false_alert_rate: Annotated[
-        float, typer.Option(help="The share of benign flows that may alert.")
-    ] = 0.001,
+        float | None,
+        typer.Option(
+            help="The share of benign flows that may alert.",
+            show_default="0.001, or with --from the running model's",
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(help="The same seed and data give the same model.")] = 0,
     as_published: Annotated[
         bool, typer.Option("--as-published", help="Follow the papers, for comparison.")
+    ] = False,
+    drop_seed_attacks: Annotated[
+        bool,
+        typer.Option("--drop-seed-attacks", help="Leave out the running model's seed attacks."),
+    ] = False,
+    install: Annotated[
+        bool, typer.Option("--install", help="Put it in service, unless it is clearly worse.")
+    ] = False,
+    even_if_worse: Annotated[
+        bool, typer.Option("--even-if-worse", help="With --install: whatever the comparison shows.")
     ] = False,
 ) -> None:
     """Train a model on your own flows."""
     if not flows and not benign and service is None:
         raise FlowsieveError("Give files of flows to train on, or a running service: --from URL.")
+    if install and service is None:
+        raise FlowsieveError("--install needs the service to install it on: --from URL.")
     if not all(map(find_spec, ("tensorflow", "tf2onnx", "sklearn"))):
         raise FlowsieveError(
             "Training needs TensorFlow and scikit-learn, which a plain install leaves out. "
@@ -50,15 +71,19 @@ def train(
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+    from flowsieve.cli import remote
     from flowsieve.cli.inputs import gather
-    from flowsieve.cli.remote import propose_install
     from flowsieve.client import Client
     from flowsieve.scoring.bundle import check_destination
     from flowsieve_training.options import Options
 
-    options = Options(false_alert_rate, seed, as_published)
     check_destination(out)
     client = None if service is None else Client(service)
+    running = None if client is None else remote.fetch_model(client)
+    rate = Options.false_alert_rate
+    if running is not None:
+        rate = running.manifest.calibration.false_alert_rate
+    options = Options(rate if false_alert_rate is None else false_alert_rate, seed, as_published)
     console = Console(stderr=True)
     columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=console, transient=True) as bar:
@@ -70,17 +95,32 @@ def train(
                 console.print(f"{done:4.0%} {step}", highlight=False)
 
         report("Reading flows", 0)
-        data, notes = gather(flows or (), attacks or (), benign or (), verdicts or (), client, seed)
+        files = flows or (), attacks or (), benign or (), verdicts or ()
+        inputs, notes = gather(*files, client, seed, None if drop_seed_attacks else running)
         report("Loading TensorFlow", 0.02)
         from flowsieve_training import training
 
-        bundle = training.train(data, options, report)
+        bundle = inputs.marked(training.train(inputs.data, options, report))
     bundle.save(out)
     _print_summary(bundle, out)
+    if running is not None and false_alert_rate is None:
+        notes.append(f"The false-alert rate, {rate:g}, is the running model's.")
     for note in notes:
         typer.echo(f"- {note}")
-    if client is not None:
-        propose_install(client, bundle, out)
+    if client is None:
+        return
+    typer.echo()
+    worse = remote.compare_with_running(client, bundle)
+    if not install:
+        command = shlex.join(["flowsieve", "install", str(out), "--to", client.url])
+        typer.echo(f"\nTo put it in service: {command}")
+    elif worse and not even_if_worse:
+        raise FlowsieveError(
+            "The new model is clearly worse, so the running one stays. If the change is meant, "
+            "run this again with --even-if-worse."
+        )
+    else:
+        remote.put_in_service(client, bundle)
 
 
 def _print_summary(bundle: "Bundle", out: Path) -> None:

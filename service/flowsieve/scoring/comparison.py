@@ -1,7 +1,6 @@
-"""How a new model would differ from the running one, on logged flows and on the verdicts."""
+"""How a new model would differ from the running one, on logged flows and on what is labelled."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,41 +8,68 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.errors import FlowsieveError
-from flowsieve.flows import Matrix
+from flowsieve.flows import Matrix, Schema
 from flowsieve.flows.files import read_flows
-from flowsieve.flows.objects import ObjectReader
 from flowsieve.scoring.bank import Bank
+from flowsieve.scoring.bundle import Bundle
 from flowsieve.scoring.model import Model
-from flowsieve.scoring.verdicts import Verdict
+from flowsieve.scoring.seeds import cleared, seeds_for
+from flowsieve.scoring.verdicts import Verdict, judged
 
 Alerts = NDArray[np.bool_]
 
+# Two trainings on the same labels differ by a few flows, which must not count as a setback.
+_LEAST_SHARE_LOST, _LEAST_FLOWS_LOST = 1 / 3, 5
+
 
 @dataclass
-class Answers:
-    """Which flows a model flags, with the verdicts applied as they would be in service."""
+class Row:
+    """Which flows of one kind each model flags. None where it cannot read them."""
 
-    #: None where the model cannot read the flows.
-    logged: Alerts | None
-    attacks: Alerts
-    benign: Alerts
+    title: str
+    should_alert: bool
+    old: Alerts | None
+    new: Alerts | None
+
+    @property
+    def clearly_worse(self) -> bool:
+        if self.old is None or self.new is None or len(self.old) != len(self.new):
+            return False
+        before, after = (int((one == self.should_alert).sum()) for one in (self.old, self.new))
+        return before - after >= max(_LEAST_SHARE_LOST * before, _LEAST_FLOWS_LOST)
 
 
-def answers(model: Model, log: Path | None, verdicts: Sequence[Verdict]) -> Answers:
-    bank, reader = Bank(model, verdicts), ObjectReader(model.schema)
+def compare(
+    running: Bundle | None, new: Bundle, log: Path | None, verdicts: Sequence[Verdict]
+) -> list[Row]:
+    """The logged flows come first. Verdicts are applied as they would be in service."""
+    banks = [Bank(Model(bundle), verdicts) if bundle else None for bundle in (running, new)]
 
-    def alerts(parts: Iterable[Matrix]) -> Alerts:
-        scores = [bank.score(values).scores for values in parts]
-        return np.concatenate([[], *scores]) >= model.calibration.threshold
+    def logged(schema: Schema) -> Iterable[Matrix]:
+        return (flows.values for flows in read_flows(log, schema)) if log else ()
 
-    def judged(kind: str) -> Iterator[Matrix]:
-        for verdict in verdicts:
-            if verdict.verdict == kind:
-                with suppress(FlowsieveError):
-                    yield verdict.values(reader, model.schema)
+    def seeds(schema: Schema) -> Iterable[Matrix]:
+        if running is not None and len(running.attacks):
+            values = seeds_for(schema, running)
+            yield values[~cleared(values, verdicts, schema)]
 
-    logged = None
-    if log is not None:
-        with suppress(FlowsieveError):
-            logged = alerts(flows.values for flows in read_flows(log, model.schema))
-    return Answers(logged, alerts(judged("attack")), alerts(judged("benign")))
+    kinds: tuple[tuple[str, bool, Callable[[Schema], Iterable[Matrix]]], ...] = (
+        ("Logged flows", False, logged),
+        ("Running model's seed attacks", True, seeds),
+        ("Confirmed attacks", True, lambda schema: [judged(verdicts, "attack", schema)]),
+        ("Confirmed benign", False, lambda schema: [judged(verdicts, "benign", schema)]),
+    )
+    return [
+        Row(title, should_alert, *(_alerts(bank, read) for bank in banks))
+        for title, should_alert, read in kinds
+    ]
+
+
+def _alerts(bank: Bank | None, read: Callable[[Schema], Iterable[Matrix]]) -> Alerts | None:
+    if bank is None:
+        return None
+    try:
+        scores = [bank.score(values).scores for values in read(bank.model.schema) if len(values)]
+    except FlowsieveError:
+        return None
+    return np.concatenate([[], *scores]) >= bank.model.calibration.threshold
