@@ -43,7 +43,14 @@ class Client:
             # A proxy from the environment cannot reach this machine's loopback.
             trust_env=not is_loopback(given.host),
         )
-        self._role = role
+        variable = f"FLOWSIEVE_{role.upper()}_TOKEN"
+        self._unauthorised = f"{self.url} needs a token. Set {variable}."
+        if token:
+            source = variable if role in tokens else "FLOWSIEVE_ANALYST_TOKEN"
+            source = "the URL" if given.password else source
+            self._unauthorised = (
+                f"{self.url} refused the token in {source}. It must be the service's {variable}."
+            )
 
     def call(self, method: str, path: str, **options: Any) -> httpx.Response:
         try:
@@ -57,7 +64,7 @@ class Client:
         except (ValueError, KeyError, TypeError):
             reason = f"{self.url} answered {response.status_code}. Is that Flowsieve's address?"
         if response.status_code == 401:
-            reason = f"{self.url} needs a token. Set FLOWSIEVE_{self._role.upper()}_TOKEN."
+            reason = self._unauthorised
         if response.is_server_error or response.status_code in (408, 429):
             raise Unreachable(reason)
         raise Refused(response.status_code, reason)

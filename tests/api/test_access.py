@@ -1,3 +1,4 @@
+import os
 import re
 
 import pytest
@@ -49,6 +50,16 @@ def test_a_verdict_records_the_basic_user_but_never_a_token(guarded, demo_flows)
         assert (
             guarded.http.post("/verdicts", json=body, auth=(user, token)).json()["author"] == author
         )
+
+
+def test_a_command_tells_a_missing_token_from_a_refused_one(guarded):
+    def complaint(url, **settings):
+        return run("verdicts", "list", "--to", url, env=os.environ | settings).stderr
+
+    assert "needs a token. Set FLOWSIEVE_ANALYST_TOKEN" in complaint(guarded.url)
+    stale = complaint(guarded.url, FLOWSIEVE_ANALYST_TOKEN="stale")
+    assert "refused the token in FLOWSIEVE_ANALYST_TOKEN" in stale
+    assert "refused the token in the URL" in complaint(guarded.url.replace("//", "//me:stale@"))
 
 
 def test_foreign_hosts_are_refused_on_loopback(shared_server):

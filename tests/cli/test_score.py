@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -37,7 +38,6 @@ def test_a_rejected_row_keeps_its_place_and_text_stays_text(tmp_path):
         (["absent.csv", "--model", demo.MODEL], "absent.csv: No such file"),
         ([demo.FLOWS, "--model", "."], "is not a model"),
         ([demo.FLOWS, demo.MODEL / "model.onnx", "--model", demo.MODEL], "model.onnx"),
-        ([demo.FLOWS, "--model", demo.MODEL, "--device", "tpu"], "--device"),
         (["scores.csv", "--model", demo.MODEL], "one of the inputs"),
     ],
 )
@@ -47,6 +47,15 @@ def test_a_failure_is_one_message_and_spoils_no_earlier_output(tmp_path, argumen
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
     assert cause in result.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_it_reads_its_own_variable_and_no_other():
+    # Kubernetes sets this in every pod beside a service called flowsieve.
+    environment = os.environ | {"FLOWSIEVE_PORT": "tcp://127.0.0.1:8000"}
+    command = ("score", demo.FLOWS, "--model", demo.MODEL)
+    assert run(*command, env=environment).returncode == 0
+    refused = run(*command, env=environment | {"FLOWSIEVE_DEVICE": "tpu"})
+    assert refused.returncode and "FLOWSIEVE_DEVICE" in refused.stderr
 
 
 def test_cuda_either_scores_as_the_cpu_does_or_fails_with_the_reason():

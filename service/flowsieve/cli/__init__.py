@@ -31,10 +31,11 @@ for command in (
     evaluate.evaluate,
     serve.serve,
     install.install,
+    watch.watch,
+    send.send,
+    worker.worker,
 ):
     app.command()(command)
-for source in (watch.watch, send.send, worker.worker):
-    app.command()(source)
 app.add_typer(verdicts.app, name="verdicts")
 
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -15,6 +15,23 @@ FlowFiles = Annotated[
     list[Path], Argument(help="CSV, Parquet, JSON, NDJSON or Arrow files; gzip works too.")
 ]
 Url = Annotated[str, Option("--to", metavar="URL", help="The service's address.")]
+Destination = Annotated[
+    str,
+    Option(
+        "--to",
+        metavar="URL",
+        envvar="FLOWSIEVE_TO",
+        help="The service's address, or redis://… to append to the workers' stream.",
+    ),
+]
+Sensor = Annotated[
+    str | None,
+    Option(
+        envvar="FLOWSIEVE_SENSOR",
+        help="The name to count these flows under.",
+        show_default="this host's name",
+    ),
+]
 
 # These default to None so that FLOWSIEVE_* variables can apply; `Settings` has the defaults.
 Model = Annotated[Path | None, Option(help="A model's folder.")]
@@ -27,7 +44,6 @@ Data = Annotated[
     Option(help="For the SQLite store and the flow log.", show_default="flowsieve-data"),
 ]
 Redis = Annotated[str | None, Option(metavar="URL", help="Keep the bank and incidents in Redis.")]
-Device = Annotated[str | None, Option(metavar="auto|cpu|cuda", show_default="auto")]
 Eve = Annotated[Path | None, Option(help="Append incidents as EVE JSON; - is standard output.")]
 FlowLogMb = Annotated[
     float | None, Option(help="The flow log's cap in MiB; 0 turns it off.", show_default="2048")
@@ -36,7 +52,13 @@ FlowLogDays = Annotated[float | None, Option(help="How long flows are kept.", sh
 AllowedHosts = Annotated[
     str | None, Option(help="More Host names to answer on loopback, separated by commas.")
 ]
-LogFormat = Annotated[str | None, Option(metavar="text|json", show_default="text")]
+# These read their own variables, for the commands that use no other setting.
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"] | None, Option(envvar="FLOWSIEVE_DEVICE", show_default="auto")
+]
+LogFormat = Annotated[
+    Literal["text", "json"] | None, Option(envvar="FLOWSIEVE_LOG_FORMAT", show_default="text")
+]
 
 
 def use_one_core() -> None:

@@ -24,12 +24,11 @@ def score(
     from flowsieve.scoring.files import score_files
     from flowsieve.scoring.model import Model
     from flowsieve.scoring.verdicts import load_verdicts
-    from flowsieve.settings import Settings
     from flowsieve.spreadsheet import defused
 
     if out is not None and out.resolve() in [path.resolve() for path in flows]:
         raise FlowsieveError(f"--out would overwrite {out}, which is one of the inputs.")
-    loaded = Model(Bundle.load(model), Settings.load(device=device).device)
+    loaded = Model(Bundle.load(model), device or "auto")
     bank = Bank(loaded, load_verdicts(verdicts) if verdicts else ())
     rows = rejected = flagged = 0
     with _destination(out) as file:

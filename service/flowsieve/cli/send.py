@@ -10,32 +10,14 @@ from flowsieve.errors import FlowsieveError
 _PATIENCE_SECONDS = 30
 _BATCHES_A_SECOND = 5
 
-Destination = Annotated[
-    str,
-    Option(
-        "--to",
-        metavar="URL",
-        envvar="FLOWSIEVE_TO",
-        help="The service's address, or redis://… to append to the workers' stream.",
-    ),
-]
-Sensor = Annotated[
-    str | None,
-    Option(
-        envvar="FLOWSIEVE_SENSOR",
-        help="The name to count these flows under.",
-        show_default="this host's name",
-    ),
-]
-
 
 def send(
     flows: options.FlowFiles,
-    to: Destination = options.DEFAULT_URL,
+    to: options.Destination = options.DEFAULT_URL,
     rate: Annotated[
         float | None, Option(help="Flows a second.", show_default="as fast as they are taken")
     ] = None,
-    sensor: Sensor = None,
+    sensor: options.Sensor = None,
 ) -> None:
     """Replay files of flows or packets to a service. - is standard input."""
     options.use_one_core()

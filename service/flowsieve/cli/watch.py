@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flowsieve.cli import options
-from flowsieve.cli.send import Destination, Sensor
 from flowsieve.errors import FlowsieveError
 
 
@@ -15,11 +14,11 @@ def watch(
         str | None,
         Argument(help="A meter's file or folder, a network interface, or - for standard input."),
     ] = None,
-    to: Destination = options.DEFAULT_URL,
+    to: options.Destination = options.DEFAULT_URL,
     interface: Annotated[
         str | None, Option(help="Capture packets here, even if a file has the same name.")
     ] = None,
-    sensor: Sensor = None,
+    sensor: options.Sensor = None,
     state: Annotated[
         Path | None,
         Option(
@@ -35,7 +34,6 @@ def watch(
     import logging
 
     from flowsieve import logs
-    from flowsieve.settings import Settings
     from flowsieve.stream.destinations import destination
     from flowsieve.stream.progress import default_folder, progress_file
     from flowsieve.stream.replay import is_pipe, send_packets, send_pipe
@@ -50,7 +48,7 @@ def watch(
         interface = path
     if interface and interface not in interfaces:
         raise FlowsieveError(f"No interface is called {interface}. Try {', '.join(interfaces)}.")
-    logs.configure(Settings.load(log_format=log_format).log_format)
+    logs.configure(log_format or "text")
     log = logging.getLogger(__name__)
     name = host_sensor() if sensor is None else sensor
     sender = Sender(destination(to), name, Stop.on_signals())
