@@ -165,7 +165,7 @@ def health() -> list[Any]:
             "Threshold",
             "max(flowsieve_threshold_at_cap)",
             ("In range", "green"),
-            ("At its cap", "orange"),
+            ("Cannot rise further", "orange"),
         ),
         rows(
             "Firing alerts",

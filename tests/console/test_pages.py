@@ -116,7 +116,7 @@ def test_banners_and_silent_sensors(busy_server, visit):
     console.page.route("**/status?*", lambda route: route.fulfill(json=status))
     console.open("")
     banners = console.page.get_by_role("status")
-    for text in ("storm", "at its cap", "No space left", "lost its data", "drifted", "basement"):
+    for text in ("storm", "cannot rise", "No space left", "lost its data", "drifted", "basement"):
         expect(banners).to_contain_text(text)
     expect(console.panel("Sensors")).to_contain_text("Silent")
     expect(console.open("model").panel("Drift")).to_contain_text("Duration42%")

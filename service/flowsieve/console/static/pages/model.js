@@ -47,7 +47,7 @@ function thresholdPanel({ value, anchor, cap, at_cap, storm }) {
   const state = storm
     ? badge("Held during a storm", "warning")
     : at_cap
-      ? badge("At its cap", "warning")
+      ? badge("Cannot rise further", "warning")
       : badge(value > anchor ? "Following the traffic" : "As calibrated", "good");
   return panel(
     "Threshold",

@@ -67,7 +67,7 @@ export function banners(status, content) {
     threshold?.at_cap &&
       banner(
         "warning",
-        "The threshold is at its cap.",
+        "The threshold cannot rise further.",
         "Alerts are over twice the rate asked for. If they are false, retrain on recent flows. ",
         details,
       ),

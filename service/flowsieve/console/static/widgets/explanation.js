@@ -6,11 +6,12 @@ import { bar, facts } from "./panel.js";
 import { table } from "./table.js";
 
 const MEMBERS = {
-  model: "Fused, before verdicts",
+  model: "Score before verdicts",
   triplet: "Triplet scorer",
   eanet: "EA-NET",
   trees: "Trees",
   novelty: "Novelty",
+  nearest: "Distance from normal traffic",
 };
 
 export function driversTable({ features }) {
@@ -48,7 +49,7 @@ export function scoreFacts(explanation, then) {
         ["Threshold at the time", score(then.threshold)],
         ["Score now", score(explanation.score)],
         [
-          "Nearest confirmed attack",
+          "Nearest known attack",
           nearest ? `${nearest.name}, distance ${score(nearest.distance)}` : "None yet",
         ],
         ["Matches verdict", match ?? "None"],
