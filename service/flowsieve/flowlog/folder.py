@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,9 +12,14 @@ import polars as pl
 
 
 class Part(NamedTuple):
-    path: Path
-    size: int
     written: float
+    name: str
+    size: int
+    folder: Path
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.name
 
 
 def encode(frame: pl.DataFrame) -> memoryview:
@@ -28,6 +34,8 @@ class Folder:
 
     def __init__(self, path: Path, max_bytes: int) -> None:
         self.path, self.max_bytes = path, max_bytes
+        #: As of the last change, so that reporting it never waits for the disk.
+        self.size = 0
 
     def parts(self) -> list[Part]:
         """Oldest first. Half-written files count too, since they take room."""
@@ -37,28 +45,27 @@ class Folder:
                 if entry.name.endswith((".parquet", ".partial")):
                     with suppress(FileNotFoundError):
                         stat = entry.stat()
-                        parts.append(Part(Path(entry.path), stat.st_size, stat.st_mtime))
-        return sorted(parts, key=lambda part: (part.written, part.path.name))
+                        parts.append(Part(stat.st_mtime, entry.name, stat.st_size, self.path))
+        return sorted(parts)
 
     def files(self) -> list[Part]:
-        return [part for part in self.parts() if part.path.suffix == ".parquet"]
+        return [part for part in self.parts() if part.name.endswith(".parquet")]
 
     def expire(self, before: float) -> None:
-        for part in self.parts():
-            if part.written < before:
-                part.path.unlink(missing_ok=True)
+        parts = deque(self.parts())
+        while parts and parts[0].written < before:
+            parts.popleft().path.unlink(missing_ok=True)
+        self.size = sum(part.size for part in parts)
 
     def write(self, name: str, content: memoryview) -> bool:
         """Add or replace a file, first deleting the oldest until it fits. False if it never can."""
         if len(content) > self.max_bytes:
             return False
-        parts = self.parts()
+        parts = deque(self.parts())
         excess = sum(part.size for part in parts) + len(content) - self.max_bytes
-        for part in parts:
-            if excess <= 0:
-                break
-            part.path.unlink(missing_ok=True)
-            excess -= part.size
+        while excess > 0:
+            parts[0].path.unlink(missing_ok=True)
+            excess -= parts.popleft().size
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         partial = self.path / f"{name}.{os.getpid()}.partial"
         try:
@@ -66,6 +73,7 @@ class Folder:
             partial.replace(self.path / name)
         finally:
             partial.unlink(missing_ok=True)
+        self.size = len(content) + sum(part.size for part in parts if part.name != name)
         return True
 
 

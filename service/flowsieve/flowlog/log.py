@@ -93,7 +93,7 @@ class FlowLog:
         return written
 
     def size(self) -> int:
-        return sum(part.size for one in (self._recent, self._sample.folder) for part in one.parts())
+        return self._recent.size + self._sample.folder.size
 
     def sample(self, limit: int = MAX_FLOWS) -> pl.DataFrame:
         with self._lock:

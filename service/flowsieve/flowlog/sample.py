@@ -80,7 +80,7 @@ class TrainingSample:
             parts = self.folder.files()
             if sum(part.size for part in parts) + len(content) <= self.folder.max_bytes:
                 break
-            others = [part for part in parts if part.path.name != hour.name]
+            others = [part for part in parts if part.name != hour.name]
             fullest = max(others, key=lambda part: part.size, default=None)
             frame = read(fullest) if fullest and fullest.size >= len(content) else None
             if fullest is None or frame is None:
@@ -91,7 +91,7 @@ class TrainingSample:
                 continue
             fullest.path.unlink(missing_ok=True)
             halved = encode(frame.bottom_k(frame.height // 2, by=DRAW))
-            if frame.height >= 100 and self.folder.write(fullest.path.name, halved):
+            if frame.height >= 100 and self.folder.write(fullest.name, halved):
                 os.utime(fullest.path, (fullest.written, fullest.written))
         self.folder.write(hour.name, content)
         hour.unsaved = 0
@@ -109,8 +109,8 @@ class TrainingSample:
         if not parts:
             return pl.DataFrame()
         recent = [part for part in parts if part.written >= parts[-1].written - 3600]
-        layout = max(recent, key=lambda part: part.size).path.name.split("-")[0]
-        alike = [part for part in parts if part.path.name.startswith(layout)]
+        layout = max(recent, key=lambda part: part.size).name.split("-")[0]
+        alike = [part for part in parts if part.name.startswith(layout)]
         total = sum(_extent(part)[0] for part in alike)
         share = limit / max(total, limit)
         frames = [_thinned(frame, share) for frame in map(read, alike) if frame is not None]

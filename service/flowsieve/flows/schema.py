@@ -1,5 +1,6 @@
 """The columns that a model takes, and where to find them in a header."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,8 @@ from flowsieve.limits import MAX_COLUMNS
 
 Matrix = NDArray[np.float32]
 
-UNKNOWN_CATEGORY = -1
+#: A category that the schema lacks: its code, and how it is written.
+UNKNOWN_CATEGORY, OTHER_CATEGORY = -1, "(other)"
 
 
 @dataclass(frozen=True)
@@ -104,13 +106,13 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
 
     def named(self, row: Matrix) -> dict[str, float | str]:
         """One row as a flow object that reads back to the same values."""
-        flow: dict[str, float | str] = {}
-        for name, value in zip(self.features, row, strict=True):
-            if name in self.categories:
-                flow[name] = "(other)" if value < 0 else self.categories[name][int(value)]
-            else:  # JSON has no NaN or infinity, so those stay text.
-                flow[name] = float(str(value)) if np.isfinite(value) else str(value)
-        return flow
+        return {name: self.cell(column, row[column]) for column, name in enumerate(self.features)}
+
+    def cell(self, column: int, value: np.float32) -> float | str:
+        if (texts := self.categories.get(self.features[column])) is not None:
+            return OTHER_CATEGORY if value < 0 else texts[int(value)]
+        # JSON has no NaN or infinity, so those stay text.
+        return float(str(value)) if math.isfinite(value) else str(value)
 
 
 def check_header(header: Sequence[str]) -> None:

@@ -56,18 +56,14 @@ def describe(schema: Schema, feature: str) -> tuple[str, str]:
 
 
 def explain(bank: Bank, values: Matrix, threshold: float) -> list[Explanation]:
-    schema = bank.model.schema
-    typical = schema.named(_typical(schema, bank.normal.values[:_NEIGHBOURS]))
     return [
         explanation
         for start in range(0, len(values), _CHUNK)
-        for explanation in _explain(bank, values[start : start + _CHUNK], threshold, typical)
+        for explanation in _explain(bank, values[start : start + _CHUNK], threshold)
     ]
 
 
-def _explain(
-    bank: Bank, values: Matrix, threshold: float, typical: dict[str, float | str]
-) -> list[Explanation]:
+def _explain(bank: Bank, values: Matrix, threshold: float) -> list[Explanation]:
     schema, normal = bank.model.schema, bank.normal
     scored = bank.score(values)
     members = bank.model.members(values, bank.triplet_constant)
@@ -86,12 +82,18 @@ def _explain(
     attack_distances = squared_distances(encoded, attacks)
     explanations = []
     for row, shares in enumerate(contributions):
-        own, neighbour = schema.named(values[row]), schema.named(neighbours[row])
+        columns = np.argsort(-shares, kind="stable")[:_SHOWN].tolist()
         drivers = [
-            Driver(name, *describe(schema, name), own[name], typical[name], neighbour[name], share)
-            for column in np.argsort(-shares, kind="stable")[:_SHOWN]
-            for name, share in [(schema.features[column], round(float(shares[column]), 3))]
-            if share > 0
+            Driver(
+                schema.features[column],
+                *describe(schema, schema.features[column]),
+                value=schema.cell(column, values[row, column]),
+                typical=schema.cell(column, normal.typical[column]),
+                nearest_normal=schema.cell(column, neighbours[row, column]),
+                contribution=share,
+            )
+            for column in columns
+            if (share := round(float(shares[column]), 3)) > 0
         ]
         nearest = None
         if names:
@@ -129,16 +131,8 @@ def _contributions(bank: Bank, values: Matrix, neighbours: Matrix) -> Scores:
         neighbours[rows, columns],
         values[rows, columns],
     )
-    own, ordinary, lowered, raised = (
-        bank.score(flows).scores for flows in (values, neighbours, without, added)
-    )
+    scores = bank.score(np.concatenate([values, neighbours, without, added])).scores
+    own, ordinary, lowered, raised = np.split(scores, np.cumsum([len(values)] * 2 + [len(rows)]))
     contributions = np.zeros(values.shape)
     contributions[rows, columns] = (own[rows] - lowered + raised - ordinary[rows]) / 2
     return contributions
-
-
-def _typical(schema: Schema, references: Matrix) -> Matrix:
-    typical: Matrix = np.sort(references, axis=0)[len(references) // 2]
-    # Categories are coded from the most common down.
-    typical[len(schema.numeric) :] = 0
-    return typical

@@ -12,6 +12,7 @@ _RIDGE = 0.01
 
 class Normal:
     def __init__(self, model: Model) -> None:
+        self._numeric = len(model.schema.numeric)
         self.values = model.bundle.references
         self.scores, self.encoded = model.score_and_encode(self.values)
         self.mean: Matrix = self.encoded.mean(axis=0, dtype=np.float64).astype(np.float32)
@@ -21,6 +22,13 @@ class Normal:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @cached_property
+    def typical(self) -> Matrix:
+        """Each feature's median, or its commonest category."""
+        typical: Matrix = np.sort(self.values, axis=0)[len(self.values) // 2].copy()
+        typical[self._numeric :] = 0  # Categories are coded from the commonest down.
+        return typical
 
     @cached_property
     def precision(self) -> Matrix:
