@@ -51,10 +51,8 @@ class Graph:
         declared = []
         for name, (value, width) in outputs.items():
             if width is None:
-                node = helper.make_node("Squeeze", [value, self._constant(np.array([1]))], [name])
-            else:
-                node = helper.make_node("Identity", [value], [name])
-            self._nodes.append(node)
+                value = self.op("Squeeze", value, np.array([1]))
+            self._rename(value, name)
             declared.append(_tensor(name, width))
         inputs = [_tensor(INPUT, self._width)]
         model = helper.make_model(
@@ -64,6 +62,12 @@ class Graph:
         )
         onnx.checker.check_model(model)
         return bytes(model.SerializeToString())
+
+    def _rename(self, value: str, name: str) -> None:
+        # An Identity node would copy the whole output on every run.
+        for node in self._nodes:
+            for names in (node.input, node.output):
+                names[:] = [name if one == value else one for one in names]
 
     def _name(self, kind: str) -> str:
         return f"{kind}_{next(self._numbers)}"

@@ -20,6 +20,7 @@ _NARROWEST_BIN = 0.005
 _RAREST_CATEGORY = 5e-4
 #: Keeps a nearly constant column from drowning out the others in a distance.
 _SPREAD_FLOOR = 0.1
+_BLOCK_COLUMNS = 20
 
 View = TypeVar("View", Matrix, str)
 
@@ -98,13 +99,27 @@ class Preprocessor:
             plain = op("Concat", numbers, hot, axis=1)
         plain = op("Where", op("LessOrEqual", op("Abs", plain), self._defined_up_to), plain, 0.0)
         plain = op("Min", op("Max", plain, self._floor), float(HUGE))
-        logs = op("Mul", op("Log", op("Add", op("Abs", plain), 1.0)), op("Sign", plain))
+        # Faster than Sign, and different only where the logarithm is 0 anyway.
+        signs = op("Clip", op("Mul", plain, 1e12), -1.0, 1.0)
+        logs = op("Mul", op("Log", op("Add", op("Abs", plain), 1.0)), signs)
         scaled = op("Mul", op("Sub", logs, self._mean), self._scale)
-        # A product with a mostly empty matrix is several times faster than Gather.
+        return Views(plain, logs, scaled, self._export_encoding(graph, logs))
+
+    def _export_encoding(self, graph: Graph, logs: str) -> str:
+        """A product with a mostly empty matrix is several times faster than Gather.
+
+        It is taken in blocks, which leaves out most of the zeros.
+        """
         slopes = np.zeros((len(self._columns), self.encoded_width))
         slopes[self._bin_column, np.arange(self.encoded_width)] = self._bin_slope
-        encoded = op("Clip", graph.affine(logs, slopes, -self._bin_low * self._bin_slope), 0.0, 1.0)
-        return Views(plain, logs, scaled, encoded)
+        offsets = -self._bin_low * self._bin_slope
+        blocks = np.array_split(np.arange(len(slopes)), -(-len(slopes) // _BLOCK_COLUMNS))
+        sources = graph.ops("Split", len(blocks), logs, np.array([*map(len, blocks)]), axis=1)
+        parts = []
+        for source, columns in zip(sources, blocks, strict=True):
+            bins = np.isin(self._bin_column, columns)
+            parts.append(graph.affine(source, slopes[columns][:, bins], offsets[bins]))
+        return graph.op("Clip", graph.op("Concat", *parts, axis=1), 0.0, 1.0)
 
 
 def _edges(logs: Matrix) -> list[float]:

@@ -3,7 +3,6 @@
 import hashlib
 from functools import lru_cache
 
-import numpy as np
 import polars as pl
 
 from flowsieve.flows import Matrix, Schema
@@ -13,14 +12,13 @@ from flowsieve.flows.schema import OTHER_CATEGORY
 # Prefixed, so that they cannot clash with a table's own columns.
 SCORE, FLAGGED = "flowsieve_score", "flowsieve_is_anomaly"
 SENSOR, METER, DRAW = "flowsieve_sensor", "flowsieve_meter", "flowsieve_draw"
-_BLOCK_ROWS = 512
 
 
 def log_frame(
     schema: Schema, values: Matrix, facts: pl.DataFrame, sensor: str, meter: str
 ) -> pl.DataFrame:
     """Flows under their canonical names, so that `train` reads a log file like any other."""
-    features = pl.from_numpy(_by_column(values), list(schema.features), orient="row")
+    features = pl.from_numpy(values, list(schema.features), orient="row")
     if schema.categories:
         features = features.with_columns(
             pl.col(name)
@@ -39,14 +37,6 @@ def log_frame(
         pl.lit(sensor).alias(SENSOR),
         pl.lit(meter).alias(METER),
     ).hstack(features)
-
-
-def _by_column(values: Matrix) -> Matrix:
-    # In blocks that fit the processor's cache, this takes a third of the time that polars would.
-    columns = np.empty(values.shape, np.float32, order="F")
-    for start in range(0, len(values), _BLOCK_ROWS):
-        columns[start : start + _BLOCK_ROWS] = values[start : start + _BLOCK_ROWS]
-    return columns
 
 
 def row_bytes(frame: pl.DataFrame) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain, groupby
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -54,7 +54,7 @@ class Flows:
     def _column(self, name: str) -> pl.Series:
         if name not in self.identity:
             return pl.repeat(None, len(self), dtype=pl.String, eager=True).alias(name)
-        return _as_series(self.identity[name]).alias(name)
+        return as_series(self.identity[name]).alias(name)
 
     def endpoints(self) -> pl.DataFrame:
         """src_ip, dst_ip, src_port, dst_port, protocol and time; null where unreadable."""
@@ -83,30 +83,36 @@ class Flows:
         return [end | schema.named(row) for end, row in zip(ends, self.values, strict=True)]
 
     @staticmethod
-    def concat(batches: Sequence["Flows"]) -> "Flows":
+    def concat(batches: Sequence["Flows"], order: Literal["C", "F"] = "C") -> "Flows":
+        """With `order` "F", each feature's values are laid together, as a dataframe wants."""
         if len(batches) == 1:
             return batches[0]
         errors: dict[int, str] = {}
         start = 0
         for batch in batches:
-            errors.update({start + row: reason for row, reason in batch.errors.items()})
-            start += len(batch)
+            for row, reason in batch.errors.items():
+                errors[start + row] = reason
+            start += len(batch.values)
         names = set().union(*(batch.identity for batch in batches))
-        identity = {
+        identity: dict[str, Cells] = {
             name: _join(
-                [batch.identity.get(name, (None,) * len(batch.values)) for batch in batches]
+                [
+                    one.identity[name] if name in one.identity else [None] * len(one)
+                    for one in batches
+                ]
             )
             for name in names
         }
         labels = None
         if any(batch.labels is not None for batch in batches):
             parts = [[None] * len(one) if one.labels is None else one.labels for one in batches]
-            labels = _as_series(_join(parts)).cast(pl.String)
-        values = np.concatenate([batch.values for batch in batches])
+            labels = _join(parts)
+        values = np.empty((start, batches[0].values.shape[1]), np.float32, order)
+        np.concatenate([batch.values for batch in batches], out=values)
         return Flows(values, errors, identity, labels)
 
 
-def _as_series(cells: Cells) -> pl.Series:
+def as_series(cells: Cells) -> pl.Series:
     if isinstance(cells, pl.Series):
         return cells
     try:
@@ -115,13 +121,11 @@ def _as_series(cells: Cells) -> pl.Series:
         return pl.Series([None if cell is None else str(cell) for cell in cells])
 
 
-def _join(parts: Sequence[Cells]) -> Cells:
-    if pl.Series not in map(type, parts):
-        return list(chain(*parts))
+def _join(parts: Sequence[Cells]) -> pl.Series:
     pieces: list[pl.Series] = []
     for is_series, run in groupby(parts, lambda cells: isinstance(cells, pl.Series)):
         same = list(run)
-        pieces += map(_as_series, same if is_series else [list(chain(*same))])
+        pieces += map(as_series, same if is_series else [list(chain(*same))])
     if len({piece.dtype for piece in pieces}) > 1 or pieces[0].dtype == pl.Null:
         pieces = [piece.cast(pl.String) for piece in pieces]
     return pl.concat(pieces, rechunk=True)

@@ -1,5 +1,6 @@
 """Flows as JSON objects."""
 
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,8 +17,8 @@ from flowsieve.flows.batch import Flows
 from flowsieve.flows.columns import IDENTITY, canonical
 from flowsieve.flows.schema import Schema, check_header
 from flowsieve.flows.table import Table, to_flows
-from flowsieve.flows.typed import NOT_JSON, TypedDecoder
-from flowsieve.limits import MAX_COLUMNS, MAX_LINE_CHARS, check_rows
+from flowsieve.flows.typed import NOT_JSON, Packed, TypedDecoder, unpack
+from flowsieve.limits import MAX_COLUMNS, MAX_LINE_CHARS, MAX_ROWS, check_rows
 
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*")\s*:')
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
@@ -28,7 +29,7 @@ _PIECE_BYTES, _PIECE_LINES = 96 * 2**10, 48
 
 
 class _Sifted(NamedTuple):
-    typed: Flows
+    typed: Packed | None
     #: The text of each row that the typed decoder refused, by its place among all the rows.
     others: dict[int, bytes]
 
@@ -49,7 +50,9 @@ class ObjectReader:
             with suppress(UnreadableFlows):
                 return self._finish(map(self._sift_array, _small_arrays(body)))
         sifted = self._sift_array(body)
-        return self._finish([sifted]) if sifted.others else sifted.typed
+        if sifted.typed and not sifted.others:
+            return sifted.typed.decoder.flows([sifted.typed])
+        return self._finish([sifted])
 
     def read_lines(self, body: bytes) -> Flows:
         """One flow object a line. A line that is not one is a rejected row."""
@@ -58,48 +61,48 @@ class ObjectReader:
         return self._finish(self._sift_lines(lines[at : at + _PIECE_LINES]) for at in starts)
 
     def _sift_array(self, text: bytes) -> _Sifted:
-        flows = self._read_typed(text)
-        return self._sift_each(split_json(text)) if flows is None else _Sifted(flows, {})
+        typed = self._read_typed(text)
+        return self._sift_each(split_json(text)) if typed is None else _Sifted(typed, {})
 
     def _sift_lines(self, lines: list[bytes]) -> _Sifted:
-        flows = self._read_typed(b"[%b]" % b",".join(lines))
-        if flows is None or len(flows) != len(lines):
-            return self._sift_each(lines)
-        return _Sifted(flows, {})
+        typed = self._read_typed(b"[%b]" % b",".join(lines))
+        return _Sifted(typed, {}) if typed and typed.rows == len(lines) else self._sift_each(lines)
 
     def _sift_each(self, rows: Sequence[bytes]) -> _Sifted:
         if (decoder := self._last) is None:
-            return _Sifted(self._no_flows(), dict(enumerate(rows)))
+            return _Sifted(None, dict(enumerate(rows)))
         typed, others = [], {}
         for place, row in enumerate(rows):
             if row[:1] == b"{" and (decoded := decoder.decode(row)):
                 typed += decoded
             else:
                 others[place] = row
-        return _Sifted(decoder.flows(typed), others)
+        return _Sifted(decoder.pack(typed), others)
 
     def _finish(self, pieces: Iterable[_Sifted]) -> Flows:
         """Join the pieces, with their refused rows judged together and put back in place."""
-        batches, others, rows = [], {}, 0
+        typed, others, rows = [], {}, 0
         for piece in pieces:
             others.update({rows + place: row for place, row in piece.others.items()})
-            rows += len(piece.typed) + len(piece.others)
+            rows += len(piece.others)
+            if piece.typed:
+                typed.append(piece.typed)
+                rows += piece.typed.rows
             check_rows(rows)
-            batches.append(piece.typed)
         if len(others) == rows:
             return self.read_objects(map(_parse, others.values()))
         if not others:
-            return Flows.concat(batches)
+            return Flows.concat(unpack(typed))
         loose, places = self.read_objects(map(_parse, others.values()), partial=True), list(others)
         order = np.argsort(np.append(np.delete(np.arange(rows), places), places))
-        flows = Flows.concat([*batches, loose]).take(order)
+        flows = Flows.concat([*unpack(typed), loose]).take(order)
         flows.errors = {places[row]: reason for row, reason in loose.errors.items()}
         return flows
 
-    def _read_typed(self, text: bytes) -> Flows | None:
+    def _read_typed(self, text: bytes) -> Packed | None:
         # A sender keeps to one set of keys, so the decoder that last worked nearly always does.
         if (last := self._last) is not None and (rows := last.decode(text)) is not None:
-            return last.flows(rows)
+            return last.pack(rows)
         decoder = self._decoder_for(text)
         if decoder is None:
             return None
@@ -107,7 +110,7 @@ class ObjectReader:
         rows = None if decoder is last else decoder.decode(text)
         if rows is None and (quoted := _quote_constants(text)) != text:
             rows = decoder.decode(quoted)
-        return None if rows is None else decoder.flows(rows)
+        return None if rows is None else decoder.pack(rows)
 
     def _decoder_for(self, text: bytes) -> TypedDecoder | None:
         if self._labels or len(self._schema.numeric) < 2:
@@ -123,9 +126,6 @@ class ObjectReader:
             self._decoders[keys] = decoder
         return self._decoders.get(keys)
 
-    def _no_flows(self) -> Flows:
-        return Flows(np.empty((0, len(self._schema.features)), np.float32))
-
     def read_objects(self, objects: Iterable[Any], partial: bool = False) -> Flows:
         """Decoded objects, each spelled its own way. With no usable one, the batch is refused."""
         batches, refusal, objects = [], None, iter(objects)
@@ -137,7 +137,8 @@ class ObjectReader:
             batches.append(to_flows(table, self._schema, self._labels))
         if refusal and not partial:
             raise refusal
-        return Flows.concat(batches or [self._no_flows()])
+        empty = Flows(np.empty((0, len(self._schema.features)), np.float32))
+        return Flows.concat(batches or [empty])
 
     def _as_table(self, objects: list[Any]) -> tuple[Table, FlowsieveError | None]:
         """The objects under one header, and why the first unusable one is so."""
@@ -190,9 +191,10 @@ def split_json(body: bytes) -> list[bytes]:
 
 
 def split_lines(body: bytes) -> list[bytes]:
-    check_rows(body.count(b"\n") - 1)
-    lines = (line.strip() for line in body.removeprefix(b"\xef\xbb\xbf").split(b"\n"))
-    return _bounded([line for line in lines if line])
+    # A file finds its line ends several times as fast as `bytes.split` does.
+    lines = list(islice(io.BytesIO(body.removeprefix(b"\xef\xbb\xbf")), MAX_ROWS + 2))
+    check_rows(len(lines) - 1)
+    return _bounded([*filter(None, map(bytes.strip, lines))])
 
 
 def objects_table(rows: Sequence[bytes]) -> Table:

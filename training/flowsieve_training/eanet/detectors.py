@@ -165,20 +165,23 @@ class LocalOutliers:
         self._centres = rows + np.random.default_rng(seed).normal(0, 0.02, rows.shape)
         self._model = LocalOutlierFactor(self._NEIGHBOURS, algorithm="brute", novelty=True)
         self._model.fit(self._centres)
+        # TopK is faster when it meets the winners early.
+        winners = self._model.kneighbors(normal.scaled[:1000].astype(np.float64))[1].ravel()
+        self._order = np.argsort(-np.bincount(winners, minlength=len(rows)), kind="stable")
 
     def score(self, flows: Sample) -> Outputs:
         scores: Outputs = np.log(-self._model.score_samples(flows.scaled.astype(np.float64)))
         return scores
 
     def export(self, graph: Graph, views: Views[str]) -> str:
-        op, model, centres = graph.op, self._model, self._centres
+        op, model, centres = graph.op, self._model, self._centres[self._order]
         # A flow's own norm does not change which centres are nearest, so it is added afterwards.
         partial = graph.affine(views.scaled, -2 * centres.T, (centres**2).sum(axis=1))
         nearest, which = graph.ops("TopK", 2, partial, np.array([model.n_neighbors_]), largest=0)
         squared = op("Add", nearest, _squared_norms(graph, views.scaled))
-        radii = op("Gather", model._distances_fit_X_[:, -1] ** 2, which)
+        radii = op("Gather", model._distances_fit_X_[self._order, -1] ** 2, which)
         reach = op("ReduceMean", op("Sqrt", op("Max", squared, radii)), axes=[1])
-        density = op("ReduceMean", op("Gather", model._lrd, which), axes=[1])
+        density = op("ReduceMean", op("Gather", model._lrd[self._order], which), axes=[1])
         return op("Log", op("Mul", reach, density))
 
 
