@@ -200,7 +200,13 @@ TABLES = {
     ),
     live_threshold: (
         "The live threshold, worst of seeds 0 to 4",
-        ["Traffic", "Highest threshold", "Recall kept", "Alert rate, ×", "Seeds at cap"],
+        [
+            "Traffic",
+            "Highest threshold",
+            "Recall kept",
+            "Alert rate, ×",
+            "Seeds that cannot rise further",
+        ],
     ),
 }
 

@@ -10,6 +10,7 @@ import json
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,11 +19,12 @@ import pandas as pd
 import psutil
 
 from benchmarks.speed import traffic
-from benchmarks.speed.load import ARROW, JSON, Connection, peak_mb, stamped
-from benchmarks.speed.served import flowsieve
+from benchmarks.speed.load import ARROW, JSON, Connection, family, peak_mb, stamped
+from benchmarks.speed.served import Encode, flowsieve
 from benchmarks.speed.traffic import as_arrow, as_csv, as_json, batches
+from benchmarks.tables import table
 from flowsieve.incidents.book import MAX_INCIDENTS
-from tests.support import Server
+from tests.support import Redis, Server
 
 LOG_MB, MEMORY_MB = 256, 400
 Request = tuple[str, bytes, int]
@@ -31,7 +33,7 @@ Request = tuple[str, bytes, int]
 def workloads(site: traffic.Site) -> list[list[Request]]:
     """One list of requests for each sender."""
 
-    def requests(media_type, encode, flows, size) -> list[Request]:
+    def requests(media_type: str, encode: Encode, flows: pd.DataFrame, size: int) -> list[Request]:
         return [(media_type, encode(batch), size) for batch in batches(flows, size)]
 
     benign, attacks = site.benign, site.attacks
@@ -72,6 +74,23 @@ def act_as_analyst(server: Server) -> None:
     server.http.get("/status").raise_for_status()
 
 
+def tenths(server: Server, redis: Redis, until: float) -> Iterator[list[float]]:
+    """For each tenth of the run: mean memory, and then the store, the incidents and the log."""
+    process = psutil.Process(server.popen.pid)
+    for moments in np.linspace(time.monotonic(), until, 61)[1:].reshape(10, 6):
+        memory = []
+        for moment in moments:
+            time.sleep(max(moment - time.monotonic(), 0))
+            act_as_analyst(server)
+            memory.append(process.memory_info().rss / 2**20)
+        yield [
+            float(np.mean(memory)),
+            redis.client.info("memory")["used_memory"] / 2**20,
+            server.http.get("/incidents?limit=1").json()["total"],
+            server.metric("flowsieve_flow_log_bytes") / 2**20,
+        ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -79,33 +98,16 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
         site = traffic.site(arguments.data, "ids2017", Path(work))
-        loads, samples = workloads(site), []
+        loads = workloads(site)
         with (
             flowsieve(site.model, "--flow-log-mb", LOG_MB) as (server, redis),
             ThreadPoolExecutor() as pool,
         ):
-            process, until = (
-                psutil.Process(server.popen.pid),
-                time.monotonic() + 60 * arguments.minutes,
-            )
+            until = time.monotonic() + 60 * arguments.minutes
             senders = [pool.submit(send, server, requests, until) for requests in loads]
-            print(
-                "| Tenth | Server MB | Redis MB | Incidents | Flow log MB |\n|---|---|---|---|---|"
-            )
-            for tenth in range(1, 11):
-                memory = []
-                for _ in range(6):
-                    time.sleep(max(until - time.monotonic(), 0) / (6 * (11 - tenth) - len(memory)))
-                    act_as_analyst(server)
-                    memory.append(process.memory_info().rss / 2**20)
-                incidents = server.http.get("/incidents?limit=1").json()["total"]
-                store = redis.client.info("memory")["used_memory"] / 2**20
-                log = server.metric("flowsieve_flow_log_bytes") / 2**20
-                samples.append((np.mean(memory), store, incidents, log))
-                print(
-                    f"| {tenth} | {' | '.join(f'{value:,.0f}' for value in samples[-1])} |",
-                    flush=True,
-                )
+            watched, shown = itertools.tee(tenths(server, redis, until))
+            header = ["Server MB", "Redis MB", "Incidents", "Flow log MB"]
+            table("Each tenth", header, ([f"{one:,.0f}" for one in row] for row in shown))
             counts = sum((sender.result() for sender in senders), Counter[str]())
             scored, rejected = (
                 int(server.metric(f"flowsieve_flows_{n}_total")) for n in ("scored", "rejected")
@@ -114,8 +116,8 @@ def main() -> None:
                 what: server.metric(f'flowsieve_dropped_total{{what="{what}"}}')
                 for what in ("incident_flows", "incidents", "logged_flows")
             }
-            peak = peak_mb([process])
-    memory, _, incidents, log = np.array(samples).T
+            peak = peak_mb(family(server))
+    memory, _, incidents, log = np.array(list(watched)).T
     outcomes = f"{scored:,} scored + {rejected:,} rejected + {counts['refused']:,} refused"
     print(f"\nSent {counts['sent']:,} = {outcomes}.")
     print(f"Flagged {counts['flagged']:,}. Peak memory {peak:.0f} MB. Dropped: {dropped}.")

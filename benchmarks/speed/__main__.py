@@ -2,19 +2,21 @@
 
 import argparse
 import tempfile
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
 from benchmarks.speed import commands, gpu, served, traffic
-from benchmarks.speed.load import Cost
+from benchmarks.speed.load import Rows
+from benchmarks.tables import table
 
 #: Ours, theirs, and the required and the hoped-for ratio of their CPU to ours.
 RATIOS = (
     ("the model on 1,000 flows", "Stock, the model on 1,000 flows", 10, 20),
     ("the model on 1 flow", "Stock, the model on 1 flow", 100, 200),
-    ("1 JSON flow", "Ordinary FastAPI, 1 JSON flow", 1.5, None),
-    ("1 JSON flow", "BentoML, 1 JSON flow", 2, None),
-    ("1 JSON flow", "MLServer, 1 flow as a tensor", None, 2),
+    ("1 JSON flow", "Ordinary FastAPI, 1 JSON flow", 1.5, ""),
+    ("1 JSON flow", "BentoML, 1 JSON flow", 2, ""),
+    ("1 JSON flow", "MLServer, 1 flow as a tensor", "", 2),
     ("1,000 JSON flows", "Ordinary FastAPI, 1,000 JSON flows", 2.5, 4),
     ("1,000 JSON flows", "BentoML, 1,000 JSON flows", 2.5, 4),
     ("1,000 flows as Arrow", "MLServer, 1,000 flows as a tensor", 1.3, 2),
@@ -25,28 +27,29 @@ LOADED = ("all anomalous", "1,000 verdicts")
 PARTS = ("targets", "requests", "log", "files", "streams", "waits", "gpu")
 
 
-def table(title: str, rows: served.Rows) -> dict[str, Cost]:
-    print(f"\n## {title}\n\n| | CPU µs a flow | Flows a second | p50 ms | p99 ms | Peak MB |")
-    print("|---" * 6 + "|")
-    costs = {}
-    for name, cost in rows:
-        costs[name] = cost
-        print(f"| {name} | {cost.row()} |", flush=True)
-    return costs
+def cost_table(title: str, rows: Rows) -> dict[str, float]:
+    """Print the rows, and return the CPU of each."""
+    cpu = {}
+
+    def cells() -> Iterator[list[str]]:
+        for name, cost in rows:
+            cpu[name] = cost.cpu_us_per_flow
+            yield [name, *cost.cells()]
+
+    table(title, ["", "CPU µs a flow", "Flows a second", "p50 ms", "p99 ms", "Peak MB"], cells())
+    return cpu
 
 
 def targets(site: traffic.Site, work: Path) -> None:
     from benchmarks.speed.models import beside_stock  # It loads TensorFlow.
 
-    costs = table(
-        "Beside the peers", chain(served.beside_peers(site, work), beside_stock(site, work))
+    rows = chain(served.beside_peers(site, work), beside_stock(site, work))
+    cpu = cost_table("Beside the peers", rows)
+    ratios = (
+        [ours, theirs.split(",")[0], f"{cpu[theirs] / cpu[f'Flowsieve, {ours}']:.2f}", *wanted]
+        for ours, theirs, *wanted in RATIOS
     )
-    cpu = {name: cost.cpu_us_per_flow for name, cost in costs.items()}
-    print("\n| Flowsieve | Beside | Times less CPU | Required | Goal |\n|---|---|---|---|---|")
-    for ours, theirs, *wanted in RATIOS:
-        ratio = cpu[theirs] / cpu[f"Flowsieve, {ours}"]
-        marks = " | ".join("" if mark is None else f"{mark}" for mark in wanted)
-        print(f"| {ours} | {theirs.split(',')[0]} | {ratio:.2f} | {marks} |")
+    table("Ratios", ["Flowsieve", "Beside", "Times less CPU", "Required", "Goal"], ratios)
     for case in LOADED:
         ratio = cpu[f"Flowsieve, 1,000 JSON flows, {case}"] / cpu["Flowsieve, 1,000 JSON flows"]
         print(f"\n1,000 JSON flows, {case}: {ratio:.2f} times the usual CPU (at most 2; goal 1.3).")
@@ -70,13 +73,12 @@ def main() -> None:
             ("streams", "Streams", commands.streams(site, work)),
         ):
             if part in arguments.only:
-                table(title, rows)
+                cost_table(title, rows)
         if "waits" in arguments.only:
-            print("\n## Waits\n\n| | Seconds |\n|---|---|")
-            for name, seconds in commands.waits(site):
-                print(f"| {name} | {seconds:.3f} |", flush=True)
+            waits = ([name, f"{seconds:.3f}"] for name, seconds in commands.waits(site))
+            table("Waits", ["", "Seconds"], waits)
         if "gpu" in arguments.only:
-            print("\n## The GPU\n")
+            print("\n### The GPU\n")
             gpu.report(site.model)
 
 

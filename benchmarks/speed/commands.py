@@ -4,15 +4,16 @@ import statistics
 import tempfile
 import time
 import timeit
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
 
 from benchmarks.detection.datasets import BENIGN, LABEL
-from benchmarks.speed.load import Cost, cpu_seconds, family, measure_command, peak_mb
-from benchmarks.speed.served import Rows, flowsieve
+from benchmarks.speed.load import Cost, Rows, cpu_seconds, family, measure_command, peak_mb
+from benchmarks.speed.served import flowsieve
 from benchmarks.speed.traffic import Site, as_csv, as_json, long_file
 from flowsieve.incidents.book import MAX_INCIDENTS
 from flowsieve.incidents.grouping import MAX_NEW_IN_SLOT
@@ -29,6 +30,10 @@ def files(site: Site, data: Path, work: Path) -> Rows:
     for rows in (1_000, 500_000, 5_000_000):
         command = ("score", flows_file(site, rows, work), *model, "--out", work / "scores.csv")
         yield f"`score`, {rows:,} flows", measure_command([FLOWSIEVE, *command], rows)
+    frame = pl.scan_csv(flows_file(site, 5_000_000, work), infer_schema_length=20_000)
+    frame.sink_parquet(parquet := work / "flows.parquet")
+    command = ("score", parquet, *model, "--out", work / "scores.csv")
+    yield "`score`, 5,000,000 flows in Parquet", measure_command([FLOWSIEVE, *command], 5_000_000)
     for rows in (2_000, 20_000, 500_000, 5_000_000):
         command = ("train", flows_file(site, rows, work), *attacks, "--out", work / "trained")
         yield f"`train`, {rows:,} flows", measure_command([FLOWSIEVE, *command], rows)
@@ -81,7 +86,7 @@ def streams(site: Site, work: Path, rows: int = 500_000) -> Rows:
 def waits(site: Site) -> Iterator[tuple[str, float]]:
     """What a person waits for, in seconds: the median of five."""
 
-    def timed(action) -> float:
+    def timed(action: Callable[[], object]) -> float:
         return statistics.median(timeit.repeat(action, number=1, repeat=5))
 
     yield "`flowsieve --help`", timed(lambda: run("--help", check=True))

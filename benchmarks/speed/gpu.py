@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from benchmarks.tables import table
 from flowsieve.errors import FlowsieveError
 from flowsieve.scoring.bundle import Bundle
 from flowsieve.scoring.model import Model
@@ -23,20 +24,16 @@ def report(folder: Path) -> None:
         print(f"Unmeasured. {error}\n")
         _count_nodes(bundle)
         return
-    cpu, flows = (
-        Model(bundle, "cpu"),
-        np.resize(bundle.references, (32_768, len(cuda.schema.features))),
-    )
-    print(
-        f"Largest difference in score: {np.abs(cpu.score(flows) - cuda.score(flows)).max():.2g}\n"
-    )
-    print("| Flows | CPU, µs a flow | CUDA, µs a flow |\n|---|---|---|")
-    for size in (1, 128, 2_048, 32_768):
-        best = (
-            min(timeit.repeat(lambda m=model, n=size: m.score(flows[:n]), number=1, repeat=9))
-            for model in (cpu, cuda)
-        )
-        print(f"| {size:,} | {' | '.join(f'{seconds / size * 1e6:.2f}' for seconds in best)} |")
+    cpu = Model(bundle, "cpu")
+    flows = np.resize(bundle.references, (32_768, len(cuda.schema.features)))
+    print(f"Largest difference in score: {np.abs(cpu.score(flows) - cuda.score(flows)).max():.2g}")
+
+    def cost(model: Model, size: int) -> str:
+        seconds = min(timeit.repeat(lambda: model.score(flows[:size]), number=1, repeat=9))
+        return f"{seconds / size * 1e6:.2f}"
+
+    rows = ([f"{n:,}", cost(cpu, n), cost(cuda, n)] for n in (1, 128, 2_048, 32_768))
+    table("Speed", ["Flows", "CPU, µs a flow", "CUDA, µs a flow"], rows)
     _as_placed(bundle, flows[:1_000])
 
 
@@ -55,8 +52,5 @@ def _as_placed(bundle: Bundle, flows: np.ndarray) -> None:
         session.run(None, {"features": flows})
         events = json.loads(Path(session.end_profiling()).read_text())
     nodes = (event["args"] for event in events if "provider" in event.get("args", {}))
-    print("\n| Provider | Node | Count |\n|---|---|---|")
-    for (provider, kind), count in sorted(
-        Counter((n["provider"], n["op_name"]) for n in nodes).items()
-    ):
-        print(f"| {provider} | {kind} | {count} |")
+    counts = sorted(Counter((node["provider"], node["op_name"]) for node in nodes).items())
+    table("Where the nodes ran", ["Provider", "Node", "Count"], ([*key, n] for key, n in counts))

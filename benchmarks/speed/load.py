@@ -4,8 +4,9 @@ import itertools
 import socket
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +15,15 @@ from typing import BinaryIO
 import numpy as np
 import psutil
 
+from benchmarks.speed.peer_servers import Peer
 from benchmarks.speed.traffic import STAMP
-from tests.support import Process
+from tests.support import Process, Server
 
 # The pace of flow time: about that of 300 hosts.
 _FLOWS_A_SECOND = 80
 _FIRST_SECOND = 1_798_761_600
-_flows_sent = itertools.count()
+_flows_sent, _counting = 0, threading.Lock()
+_ROUNDS, _ROUND_SECONDS = 5, 2.0
 JSON, ARROW = "application/json", "application/vnd.apache.arrow.stream"
 
 
@@ -32,7 +35,7 @@ class Cost:
     p50_ms: float | None = None
     p99_ms: float | None = None
 
-    def row(self) -> str:
+    def cells(self) -> list[str]:
         places = (1, 0, 2, 2, 0)
         figures = (
             self.cpu_us_per_flow,
@@ -42,7 +45,10 @@ class Cost:
             self.peak_mb,
         )
         cells = zip(figures, places, strict=True)
-        return " | ".join("" if figure is None else f"{figure:,.{n}f}" for figure, n in cells)
+        return ["" if figure is None else f"{figure:,.{n}f}" for figure, n in cells]
+
+
+Rows = Iterator[tuple[str, Cost]]
 
 
 def family(process: Process) -> list[psutil.Process]:
@@ -79,50 +85,57 @@ class Connection:
 
 
 def stamped(body: bytes, flows: int) -> bytes:
-    seconds = next(_flows_sent) * flows // _FLOWS_A_SECOND % (360 * 86_400)
+    global _flows_sent
+    with _counting:
+        seconds = _flows_sent // _FLOWS_A_SECOND
+        _flows_sent += flows
     now = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(_FIRST_SECOND + seconds))
     return body.replace(STAMP.encode(), now.encode())
 
 
-def measure(
-    server: Process,
-    path: str,
-    bodies: Sequence[bytes],
-    flows: int,
-    media_type: str = JSON,
-    seconds: float = 3.0,
-    also: Sequence[Process] = (),
-) -> Cost:
-    """The median of three runs. `also` are processes whose CPU counts too, such as Redis."""
-    processes = [one for process in (server, *also) for one in family(process)]
-    senders = 4 if flows == 1 else 2
+@dataclass(frozen=True)
+class Load:
+    server: Server | Peer
+    bodies: Sequence[bytes]
+    flows: int
+    media_type: str = JSON
+    path: str = "/score"
+    #: Its CPU counts too.
+    redis: Process | None = None
 
-    def send(sender: int, until: float) -> list[float]:
-        connection, latencies = Connection(server.port), []
-        for body in itertools.cycle(bodies[sender::senders] or bodies):
-            body = stamped(body, flows)
+    def run(self, seconds: float) -> Cost:
+        processes = family(self.server) + (family(self.redis) if self.redis else [])
+        senders = 4 if self.flows == 1 else 2
+        cpu, start = cpu_seconds(processes), time.perf_counter()
+        with ThreadPoolExecutor(senders) as pool:
+            shares = [self.bodies[sender::senders] for sender in range(senders)]
+            latencies = np.concatenate([*pool.map(self._send, shares, [start + seconds] * senders)])
+        sent, wall = len(latencies) * self.flows, time.perf_counter() - start
+        time.sleep(1.5)  # Work that was put off to the background still counts.
+        p50, p99 = np.percentile(latencies, [50, 99]) * 1e3
+        used = cpu_seconds(processes) - cpu
+        return Cost(used / sent * 1e6, sent / wall, peak_mb(family(self.server)), p50, p99)
+
+    def _send(self, bodies: Sequence[bytes], until: float) -> list[float]:
+        connection, latencies = Connection(self.server.port), []
+        for body in itertools.cycle(bodies):
+            body = stamped(body, self.flows)
             start = time.perf_counter()
-            status, reply = connection.post(path, media_type, body)
+            status, reply = connection.post(self.path, self.media_type, body)
             assert status == 200, reply[:300]
             latencies.append(time.perf_counter() - start)
             if start > until:
                 break
         return latencies
 
-    def once(seconds: float) -> Cost:
-        cpu, start = cpu_seconds(processes), time.perf_counter()
-        with ThreadPoolExecutor(senders) as pool:
-            latencies = np.concatenate(
-                list(pool.map(send, range(senders), [start + seconds] * senders))
-            )
-        sent, wall = len(latencies) * flows, time.perf_counter() - start
-        time.sleep(1.5)  # Work that was put off to the background still counts.
-        p50, p99 = np.percentile(latencies, [50, 99]) * 1e3
-        used = cpu_seconds(processes) - cpu
-        return Cost(used / sent * 1e6, sent / wall, peak_mb(family(server)), p50, p99)
 
-    once(0.5)
-    return sorted((once(seconds) for _ in range(3)), key=lambda cost: cost.cpu_us_per_flow)[1]
+def in_turn(loads: dict[str, Load]) -> Rows:
+    """Each load's median round. They take turns, because a shared machine's speed wanders."""
+    for load in loads.values():
+        load.run(0.5)
+    rounds = [[load.run(_ROUND_SECONDS) for load in loads.values()] for _ in range(_ROUNDS)]
+    for name, costs in zip(loads, zip(*rounds, strict=True), strict=True):
+        yield name, sorted(costs, key=lambda cost: cost.cpu_us_per_flow)[_ROUNDS // 2]
 
 
 def measure_command(command: Sequence[object], flows: int) -> Cost:

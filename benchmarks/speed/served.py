@@ -2,21 +2,23 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.detection.datasets import LABEL
 from benchmarks.speed import traffic
-from benchmarks.speed.load import ARROW, Cost, measure
-from benchmarks.speed.rivals import Peer
-from benchmarks.speed.traffic import Site, as_json, batches
+from benchmarks.speed.load import ARROW, JSON, Load, Rows, in_turn
+from benchmarks.speed.peer_servers import PACKAGES, Peer
+from benchmarks.speed.traffic import Site, as_arrow, as_csv, as_json, varied
+from flowsieve import demo
 from flowsieve.flows.columns import FEATURES
 from tests.support import Redis, Server
 
-Rows = Iterator[tuple[str, Cost]]
+Encode = Callable[[pd.DataFrame], bytes]
 
 
 @contextmanager
@@ -28,109 +30,106 @@ def flowsieve(model: Path | None, *options: object) -> Iterator[tuple[Server, Re
             yield server, redis
 
 
-def cost(model: Path | None, bodies: list[bytes], flows: int, *options: object, **how: str) -> Cost:
+@contextmanager
+def loading(
+    model: Path | None,
+    flows: pd.DataFrame,
+    size: int = 1_000,
+    encode: Encode = as_json,
+    media_type: str = JSON,
+    path: str = "/score",
+    options: tuple[object, ...] = (),
+) -> Iterator[Load]:
+    """Batches of `flows`, for a service of their own."""
     with flowsieve(model, *options) as (server, redis):
-        return measure(server, how.pop("path", "/score"), bodies, flows, also=[redis], **how)
+        yield Load(server, [*map(encode, varied(flows, size))], size, media_type, path, redis)
 
 
 def beside_peers(site: Site, work: Path) -> Rows:
-    ones, thousands = batches(site.benign, 1), batches(site.benign, 1_000)
-    one_json, many_json = list(map(as_json, ones)), list(map(as_json, thousands))
-    yield "Flowsieve, 1 JSON flow", cost(site.model, one_json, 1)
-    yield "Flowsieve, 1,000 JSON flows", cost(site.model, many_json, 1_000)
-    arrow = list(map(traffic.as_arrow, thousands))
-    yield "Flowsieve, 1,000 flows as Arrow", cost(site.model, arrow, 1_000, media_type=ARROW)
+    model, benign = site.model, site.benign
+    with ExitStack() as stack:
+        start = stack.enter_context
+        peers = {name: start(Peer(name, work, model)) for name in PACKAGES}
+        versions = ", ".join(f"{name} {peer.version}" for name, peer in peers.items())
+        print(f"<!-- {versions} -->")
 
-    with Peer("fastapi", work, site.model) as peer:
-        print(f"<!-- FastAPI {peer.version} -->")
-        yield "Ordinary FastAPI, 1 JSON flow", measure(peer, "/score", one_json, 1)
-        yield "Ordinary FastAPI, 1,000 JSON flows", measure(peer, "/batch", many_json, 1_000)
-    with Peer("bentoml", work, site.model) as peer:
-        print(f"<!-- BentoML {peer.version} -->")
-        bodies = [b'{"flows": [%b]}' % body for body in one_json]
-        yield "BentoML, 1 JSON flow", measure(peer, "/score", bodies, 1)
-        bodies = [b'{"flows": %b}' % body for body in many_json]
-        yield "BentoML, 1,000 JSON flows", measure(peer, "/score", bodies, 1_000)
-    with Peer("mlserver", work, site.model) as peer:
-        print(f"<!-- MLServer {peer.version} -->")
-        path = "/v2/models/flows/infer"
-        yield "MLServer, 1 flow as a tensor", measure(peer, path, list(map(_tensor, ones)), 1)
-        tensors = list(map(_tensor, thousands))
-        yield "MLServer, 1,000 flows as a tensor", measure(peer, path, tensors, 1_000)
+        def bentoml(arrays: list[bytes], size: int) -> Load:
+            return Load(peers["bentoml"], [b'{"flows": %b}' % array for array in arrays], size)
 
-    with flowsieve(site.model) as (server, redis):
-        scores = server.http.post("/score", content=as_json(site.attacks)).json()["is_anomaly"]
-        alerting = site.attacks[scores].sample(8_000, replace=True, random_state=traffic.SEED)
-        bodies = list(map(as_json, batches(alerting, 1_000)))
-        yield (
-            "Flowsieve, 1,000 JSON flows, all anomalous",
-            measure(server, "/score", bodies, 1_000, also=[redis]),
-        )
-    with flowsieve(site.model) as (server, redis):
+        def mlserver(size: int) -> Load:
+            tensors = [*map(_tensor, varied(benign, size))]
+            return Load(peers["mlserver"], tensors, size, path="/v2/models/flows/infer")
+
+        with loading(model, benign, 1) as ours:
+            yield from in_turn(
+                {
+                    "Flowsieve, 1 JSON flow": ours,
+                    "Ordinary FastAPI, 1 JSON flow": Load(peers["fastapi"], ours.bodies, 1),
+                    "BentoML, 1 JSON flow": bentoml([b"[%b]" % one for one in ours.bodies], 1),
+                    "MLServer, 1 flow as a tensor": mlserver(1),
+                }
+            )
+        with loading(model, benign, 1_000, as_arrow, ARROW) as ours:
+            yield from in_turn(
+                {
+                    "Flowsieve, 1,000 flows as Arrow": ours,
+                    "MLServer, 1,000 flows as a tensor": mlserver(1_000),
+                }
+            )
+        ours, taught = (start(loading(model, benign)) for _ in range(2))
+        flagged = taught.server.http.post("/score", content=as_json(site.attacks)).json()
+        anomalous = start(loading(model, site.attacks[flagged["is_anomaly"]]))
         for flow in site.attacks.head(1_000).to_dict("records"):
-            server.http.post(
-                "/verdicts", json={"verdict": "attack", "flows": [flow]}
-            ).raise_for_status()
-        yield (
-            "Flowsieve, 1,000 JSON flows, 1,000 verdicts",
-            measure(server, "/score", many_json, 1_000, also=[redis]),
+            verdict = {"verdict": "attack", "flows": [flow]}
+            taught.server.http.post("/verdicts", json=verdict).raise_for_status()
+        ordinary = Load(peers["fastapi"], ours.bodies, 1_000, path="/batch")
+        yield from in_turn(
+            {
+                "Flowsieve, 1,000 JSON flows": ours,
+                "Ordinary FastAPI, 1,000 JSON flows": ordinary,
+                "BentoML, 1,000 JSON flows": bentoml(list(ours.bodies), 1_000),
+                "Flowsieve, 1,000 JSON flows, all anomalous": anomalous,
+                "Flowsieve, 1,000 JSON flows, 1,000 verdicts": taught,
+            }
         )
 
 
 def other_requests(site: Site, data: Path, work: Path) -> Rows:
-    thousands = batches(site.benign, 1_000)
+    def with_one(value: object) -> Encode:
+        return lambda flows: as_json(flows.assign(flow_byts_s=[*flows["flow_byts_s"][:-1], value]))
 
-    def bodies(encode, size=1_000):
-        return list(map(encode, batches(site.benign, size)))
-
-    def with_one(flows: pd.DataFrame, value: object) -> bytes:
-        return as_json(flows.assign(flow_byts_s=[*flows["flow_byts_s"][:-1], value]))
-
-    model, plain = site.model, bodies(as_json)
-    yield "100 JSON flows", cost(model, bodies(as_json, 100), 100)
-    yield "10,000 JSON flows", cost(model, bodies(as_json, 10_000), 10_000)
-    yield (
-        "1,000 flows as NDJSON",
-        cost(model, bodies(traffic.as_ndjson), 1_000, media_type="application/x-ndjson"),
-    )
-    yield "1,000 flows as CSV", cost(model, bodies(traffic.as_csv), 1_000, media_type="text/csv")
-    yield "1 flow as CSV", cost(model, bodies(traffic.as_csv, 1), 1, media_type="text/csv")
-    yield "1 flow as Arrow", cost(model, bodies(traffic.as_arrow, 1), 1, media_type=ARROW)
-    yield (
-        "1,000 JSON flows, keys shuffled in each",
-        cost(model, bodies(traffic.as_shuffled_json), 1_000),
-    )
-    yield (
-        "1,000 JSON flows, one with Infinity",
-        cost(model, [with_one(one, np.inf) for one in thousands], 1_000),
-    )
-    yield (
-        "1,000 JSON flows, one rejected",
-        cost(model, [with_one(one, "?") for one in thousands], 1_000),
-    )
-    for size in (1, 100):
-        explained = cost(model, bodies(as_json, size), size, path="/score?explain=true")
-        yield f"{size} JSON flow{'s' * (size > 1)}, explained", explained
-    yield "1,000 JSON flows, learning mode", cost(None, plain, 1_000)
-    for name in ("ids2017-corrected", "nsl-kdd"):
-        other = traffic.site(data, name, work)
-        yield (
-            f"1,000 JSON flows of {name}",
-            cost(other.model, list(map(as_json, batches(other.benign, 1_000))), 1_000),
-        )
+    usual, explain = (site.model, site.benign), "/score?explain=true"
+    corrected, nsl_kdd = (traffic.site(data, one, work) for one in ("ids2017-corrected", "nsl-kdd"))
+    simulated = pd.read_csv(demo.FLOWS).rename(columns={"label": LABEL})
+    simulated = traffic.with_endpoints(simulated[simulated[LABEL].str.lower() == "benign"])
+    cases = {
+        "100 JSON flows": loading(*usual, 100),
+        "10,000 JSON flows": loading(*usual, 10_000),
+        "1,000 flows as NDJSON": loading(*usual, 1_000, traffic.as_ndjson, "application/x-ndjson"),
+        "1,000 flows as CSV": loading(*usual, 1_000, as_csv, "text/csv"),
+        "1 flow as CSV": loading(*usual, 1, as_csv, "text/csv"),
+        "1 flow as Arrow": loading(*usual, 1, as_arrow, ARROW),
+        "1,000 JSON flows, keys shuffled in each": loading(*usual, encode=traffic.as_shuffled_json),
+        "1,000 JSON flows, one with Infinity": loading(*usual, encode=with_one(np.inf)),
+        "1,000 JSON flows, one rejected": loading(*usual, encode=with_one("?")),
+        "1 JSON flow, explained": loading(*usual, 1, path=explain),
+        "100 JSON flows, explained": loading(*usual, 100, path=explain),
+        "1,000 JSON flows, learning mode": loading(None, site.benign),
+        "1,000 JSON flows of the Engelen meter": loading(corrected.model, corrected.benign),
+        "1,000 JSON flows of the Python meter": loading(demo.MODEL, simulated),
+        "1,000 JSON flows of NSL-KDD": loading(nsl_kdd.model, nsl_kdd.benign),
+    }
+    for name, case in cases.items():
+        with case as load:
+            yield from in_turn({name: load})
 
 
 def flow_log(site: Site) -> Rows:
-    for name, encode, how in (
-        ("JSON", as_json, {}),
-        ("Arrow", traffic.as_arrow, {"media_type": ARROW}),
-    ):
-        bodies = list(map(encode, batches(site.benign, 1_000)))
-        yield f"1,000 flows as {name}, log on", cost(site.model, bodies, 1_000, **how)
-        yield (
-            f"1,000 flows as {name}, log off",
-            cost(site.model, bodies, 1_000, "--flow-log-mb", 0, **how),
-        )
+    for name, encode, media_type in (("JSON", as_json, JSON), ("Arrow", as_arrow, ARROW)):
+        given = (site.model, site.benign, 1_000, encode, media_type)
+        with loading(*given) as on, loading(*given, options=("--flow-log-mb", 0)) as off:
+            title = f"1,000 flows as {name}"
+            yield from in_turn({f"{title}, log on": on, f"{title}, log off": off})
 
 
 def _tensor(flows: pd.DataFrame) -> bytes:

@@ -75,6 +75,12 @@ def batches(flows: pd.DataFrame, size: int, most: int = 500) -> list[pd.DataFram
     return [flows.iloc[n * size : (n + 1) * size] for n in range(min(len(flows) // size, most))]
 
 
+def varied(flows: pd.DataFrame, size: int) -> list[pd.DataFrame]:
+    """Batches from 40,000 flows or more: a shorter cycle would flatter the log's compression."""
+    rounds = range(-(-40_000 // len(flows)))
+    return batches(pd.concat([flows.sample(frac=1, random_state=n) for n in rounds]), size)
+
+
 def as_json(flows: pd.DataFrame) -> bytes:
     objects = flows.to_dict("records")
     return json.dumps(objects[0] if len(objects) == 1 else objects).encode()
@@ -108,6 +114,7 @@ def long_file(flows: pd.DataFrame, rows: int, path: Path) -> Path:
         frame = pl.from_pandas(flows)
         with path.open("wb") as file:
             for round_, start in enumerate(range(0, rows, len(flows))):
-                part = frame.head(rows - start).with_columns(pl.col("flow_duration") + round_)
+                part = frame.sample(fraction=1, shuffle=True, seed=round_).head(rows - start)
+                part = part.with_columns(pl.col("flow_duration") + round_)
                 part.write_csv(file, include_header=not start)
     return path

@@ -8,7 +8,7 @@ Flow = flow_model()
 
 @bentoml.service(workers=1, logging={"access": {"enabled": False}})
 class Scorer:
-    def __init__(self):
+    def __init__(self) -> None:
         self._score = scorer()
 
     @bentoml.api

@@ -2,8 +2,10 @@
 
 import json
 import os
+from collections.abc import Callable
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 MODEL = Path(os.environ["BENCHMARK_MODEL"])
 FEATURES = json.loads((MODEL / "manifest.json").read_text())["model"]["schema"]["features"]
@@ -14,14 +16,14 @@ ENDPOINTS = {
 values_of = attrgetter(*FEATURES)
 
 
-def flow_model():
+def flow_model() -> type:
     from pydantic import create_model
 
     fields = dict.fromkeys(FEATURES, float) | ENDPOINTS
     return create_model("Flow", **{name: (kind, ...) for name, kind in fields.items()})
 
 
-def scorer():
+def scorer() -> Callable[[Any], Any]:
     import numpy as np
     import onnxruntime
 

@@ -8,7 +8,7 @@ app = FastAPI()
 
 
 @app.post("/score")
-def score(flow: Flow):
+def score(flow: Flow):  # A return type would make FastAPI validate the reply too.
     return {"scores": [0.0]}
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from flowsieve.cli import options
+from flowsieve.cli.resources import use_one_core
 
 
 def demo(
@@ -17,7 +17,7 @@ def demo(
     ] = None,
 ) -> None:
     """Serve a small bundled model and replay simulated traffic through it."""
-    options.use_one_core()
+    use_one_core()
     from flowsieve import logs
     from flowsieve.api import app
     from flowsieve.assembly import assemble

@@ -1,14 +1,10 @@
 """Options that several commands share."""
 
-import ctypes
-import os
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-_M_ARENA_MAX = -8
 DEFAULT_URL = "http://127.0.0.1:8000"
 
 FlowFiles = Annotated[
@@ -59,14 +55,3 @@ Device = Annotated[
 LogFormat = Annotated[
     Literal["text", "json"] | None, Option(envvar="FLOWSIEVE_LOG_FORMAT", show_default="text")
 ]
-
-
-def use_one_core() -> None:
-    """Call before importing NumPy or polars, whose idle threads spin. Scale with processes."""
-    for name in ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
-        os.environ.setdefault(name, "1")
-    # Each allocator would otherwise keep a pool of freed memory for every thread: 50 MB in all.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
-    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
-    if sys.platform == "linux":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

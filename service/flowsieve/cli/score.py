@@ -7,6 +7,7 @@ from typing import Annotated, BinaryIO
 from typer import Option
 
 from flowsieve.cli import options
+from flowsieve.cli.resources import use_one_core
 from flowsieve.errors import FlowsieveError
 
 
@@ -18,7 +19,7 @@ def score(
     device: options.Device = None,
 ) -> None:
     """Score files of flows, writing one CSV row for each flow, in order."""
-    options.use_one_core()
+    use_one_core()
     from flowsieve.scoring.bank import Bank
     from flowsieve.scoring.bundle import Bundle
     from flowsieve.scoring.files import score_files

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from flowsieve.cli import options
+from flowsieve.cli.resources import use_one_core
 from flowsieve.errors import FlowsieveError
 
 _PATIENCE_SECONDS = 30
@@ -20,7 +21,7 @@ def send(
     sensor: options.Sensor = None,
 ) -> None:
     """Replay files of flows or packets to a service. - is standard input."""
-    options.use_one_core()
+    use_one_core()
     from flowsieve import logs
     from flowsieve.stream.batches import BATCH_ROWS
     from flowsieve.stream.destinations import FlowsRefused, destination

@@ -1,4 +1,5 @@
 from flowsieve.cli import options
+from flowsieve.cli.resources import use_one_core
 
 
 def serve(
@@ -19,7 +20,7 @@ def serve(
     Each option is also an environment variable: --flow-log-mb is FLOWSIEVE_FLOW_LOG_MB.
     """
     given = dict(locals())
-    options.use_one_core()
+    use_one_core()
     from flowsieve import logs
     from flowsieve.api import app
     from flowsieve.assembly import assemble

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flowsieve.cli import options
+from flowsieve.cli.resources import use_one_core
 from flowsieve.errors import FlowsieveError
 
 
@@ -30,7 +31,7 @@ def watch(
     log_format: options.LogFormat = None,
 ) -> None:
     """Send flows as they are written, and after a restart go on from where it stopped."""
-    options.use_one_core()
+    use_one_core()
     import logging
 
     from flowsieve import logs

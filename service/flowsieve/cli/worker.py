@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from flowsieve.cli import options
+from flowsieve.cli.resources import use_one_core
 from flowsieve.errors import FlowsieveError
 
 
@@ -35,7 +36,7 @@ def worker(
     Each option is also an environment variable: --flow-log-mb is FLOWSIEVE_FLOW_LOG_MB.
     """
     given = {name: value for name, value in locals().items() if name != "claim_after"}
-    options.use_one_core()
+    use_one_core()
     import logging
 
     from flowsieve import logs

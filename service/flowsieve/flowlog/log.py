@@ -107,18 +107,19 @@ class FlowLog:
     def search(
         self, address: str | None, since: float, until: float, limit: int
     ) -> list[dict[str, Any]]:
-        """Up to `limit` flows to or from an address, from the most recently received back."""
+        """Up to `limit` flows to or from an address, from the newest file back."""
         condition = pl.col("timestamp").is_between(since, until)
         if address:
             condition &= (pl.col("src_ip") == address) | (pl.col("dst_ip") == address)
 
-        def latest(scan: pl.LazyFrame) -> pl.LazyFrame:
-            return scan.filter(condition).tail(limit)
-
         found: list[dict[str, Any]] = []
+
+        def latest(scan: pl.LazyFrame) -> pl.LazyFrame:
+            return scan.filter(condition).top_k(limit - len(found), by="timestamp")
+
         for part in reversed(self._recent.files()):
             if (frame := read(part, latest)) is not None:
-                found += frame.tail(limit - len(found)).to_dicts()
+                found += frame.to_dicts()
             if len(found) >= limit:
                 break
         return sorted(found, key=lambda flow: -flow["timestamp"])

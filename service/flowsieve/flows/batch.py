@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain, groupby
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -83,8 +83,7 @@ class Flows:
         return [end | schema.named(row) for end, row in zip(ends, self.values, strict=True)]
 
     @staticmethod
-    def concat(batches: Sequence["Flows"], order: Literal["C", "F"] = "C") -> "Flows":
-        """With `order` "F", each feature's values are laid together, as a dataframe wants."""
+    def concat(batches: Sequence["Flows"]) -> "Flows":
         if len(batches) == 1:
             return batches[0]
         errors: dict[int, str] = {}
@@ -107,8 +106,7 @@ class Flows:
         if any(batch.labels is not None for batch in batches):
             parts = [[None] * len(one) if one.labels is None else one.labels for one in batches]
             labels = _join(parts)
-        values = np.empty((start, batches[0].values.shape[1]), np.float32, order)
-        np.concatenate([batch.values for batch in batches], out=values)
+        values = np.concatenate([batch.values for batch in batches])
         return Flows(values, errors, identity, labels)
 
 

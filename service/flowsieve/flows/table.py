@@ -1,17 +1,14 @@
 """From a table of cells to `Flows`. Every format's bad values are judged here."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from flowsieve.flows.batch import Cells, Flows
 from flowsieve.flows.labels import read_labels
-from flowsieve.flows.schema import UNKNOWN_CATEGORY, Schema
+from flowsieve.flows.schema import UNKNOWN_CATEGORY, Matrix, Schema
 
-_USUAL_NUMBERS = {pl.Float32, pl.Float64, pl.Int32, pl.Int64}
 _GROUPED = r"^-?[1-9]\d{{0,2}}({group}\d{{3}})+({mark}\d+)?$"
 _GROUPED_BY_COMMAS = _GROUPED.format(group=",", mark=r"\.")
 _GROUPED_BY_POINTS = _GROUPED.format(group=r"[.\s]", mark=",")
@@ -35,8 +32,7 @@ def to_flows(table: Table, schema: Schema, labels: bool = False) -> Flows:
     column, errors, width = table.cells.to_series, dict(table.errors), len(schema.numeric)
     values = np.empty((table.cells.height, len(schema.features)), np.float32)
     if width:
-        with np.errstate(over="ignore"):  # 1e39 becomes infinity, which the model takes as huge.
-            values[:, :width] = _numbers(table, layout.features[:width], schema, errors)
+        values[:, :width] = _numbers(table, layout.features[:width], schema, errors)
     for place, codes in enumerate(schema.codes.values(), width):
         values[:, place] = category_text(column(layout.features[place])).replace_strict(
             codes, default=UNKNOWN_CATEGORY, return_dtype=pl.Int32
@@ -82,30 +78,25 @@ def _with_decimal_points(text: pl.Series) -> pl.Series:
 
 def _numbers(
     table: Table, places: tuple[int, ...], schema: Schema, errors: dict[int, str]
-) -> NDArray[Any]:
-    # The frame is kept whole where it can be: a Series for each column costs as much as reading.
-    names = table.cells.columns
-    cells = table.cells[[names[place] for place in places]]
+) -> Matrix:
+    every, kinds = table.cells.get_columns(), table.cells.dtypes
+    columns = [every[place] for place in places]
     texts: dict[int, pl.Series] = {}
-    if not _USUAL_NUMBERS.issuperset(map(type, cells.dtypes)):
-        columns = cells.get_columns()
-        if unparsed := [at for at, column in enumerate(columns) if not column.dtype.is_numeric()]:
-            trimmed, parsed = parse_numbers([columns[index] for index in unparsed])
-            for index, text, numbers in zip(unparsed, trimmed, parsed, strict=True):
-                texts[index], columns[index] = text, numbers
-        cells = pl.DataFrame(
-            [one.cast(pl.Float64).rename(str(at)) for at, one in enumerate(columns)]
-        )
-    values = cells.to_numpy()
-    for index in np.flatnonzero(np.isnan(values).any(axis=0)).tolist():
-        name, rows = table.header[places[index]].strip(), cells[:, index].is_null().arg_true()
+    if unparsed := [index for index, place in enumerate(places) if not kinds[place].is_numeric()]:
+        trimmed, parsed = parse_numbers([columns[index] for index in unparsed])
+        for index, text, numbers in zip(unparsed, trimmed, parsed, strict=True):
+            texts[index], columns[index] = text, numbers
+    with np.errstate(over="ignore"):  # 1e39 becomes infinity, which the model takes as huge.
+        values = np.array([column.to_numpy() for column in columns], np.float32)
+    for index in np.flatnonzero(np.isnan(values).any(axis=1)).tolist():
+        name, rows = table.header[places[index]].strip(), columns[index].is_null().arg_true()
         given = texts[index].gather(rows) if index in texts else [None] * len(rows)
         for row, cell in zip(rows, given, strict=True):
             if cell:
                 errors.setdefault(row, f"{name} is not a number: {cell[:40]!r}")
             elif schema.numeric[index] not in schema.may_be_blank:
                 errors.setdefault(row, f"{name} is empty")
-    return values
+    return values.T
 
 
 def _plain(cells: pl.Series) -> pl.Series:

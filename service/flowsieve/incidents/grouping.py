@@ -6,7 +6,7 @@ arrive late and in any order.
 """
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -49,18 +49,20 @@ def _opened_key(slot: int) -> str:
     return f"opened {slot}"
 
 
-def _key(slot: int, scope: Scope, part: Incident) -> str:
-    who = {
-        "service": [part.sources.only, part.ports.only],
-        "source": [part.sources.only],
-        "target": [part.targets.only],
-        "overflow": [],
-    }[scope]
-    return msgspec.json.encode([slot, scope, part.name, *who]).decode()
-
-
 def _nearby(slot: int, scope: Scope, part: Incident) -> list[str]:
-    return [_key(near, scope, part) for near in (slot, slot - 1, slot + 1)]
+    """The keys of a sighting's links: in its own slot, and then in the two beside it."""
+    who: list[str | None] = []
+    if scope != "overflow":
+        who.append((part.targets if scope == "target" else part.sources).only)
+    if scope == "service":
+        who.append(part.ports.only)
+    # Each is a JSON array that starts with its slot.
+    rest = msgspec.json.encode([scope, part.name, *who])[1:].decode()
+    return [f"[{slot},{rest}", f"[{slot - 1},{rest}", f"[{slot + 1},{rest}"]
+
+
+def _key(slot: int, scope: Scope, part: Incident) -> str:
+    return _nearby(slot, scope, part)[0]
 
 
 def _wider(part: Incident) -> Iterator[Scope]:
@@ -85,7 +87,7 @@ class Grouping:
             for key in _nearby(one.slot, scope, one.incident)
         }
         self._draft.prefetch(LINKS, keys | {_opened_key(one.slot) for one in sightings})
-        linked = {one for link in map(self._link, keys) for one in (link.incident, *link.members)}
+        linked = {one for link in self._links(keys) for one in (link.incident, *link.members)}
         for shelf in (INCIDENTS, SAMPLES):
             self._draft.prefetch(shelf, filter(None, linked))
         for sighting in sightings:
@@ -107,8 +109,8 @@ class Grouping:
 
     def _place(self, slot: int, part: Incident, sample: list[SampleFlow]) -> None:
         for scope in (part.scope, *_wider(part)):
-            linked = (self._live(self._link(key).incident) for key in _nearby(slot, scope, part))
-            if found := list({one.incident.id: one for one in linked if one}.values()):
+            links = self._links(_nearby(slot, scope, part))
+            if found := self._all_live([link.incident for link in links]):
                 self._absorb(found[0], part, sample)
                 self._put(_key(slot, scope, part), Link(found[0].incident.id))
                 # A late flow can fill the gap between two incidents.
@@ -145,12 +147,11 @@ class Grouping:
         return True
 
     def _members(self, slot: int, scope: Scope, part: Incident) -> list[Change]:
-        ids = {one for key in _nearby(slot, scope, part) for one in self._link(key).members}
-        found = {c.incident.id: c for c in map(self._live, sorted(ids)) if c is not None}
+        ids = {one for link in self._links(_nearby(slot, scope, part)) for one in link.members}
         # An analyst who has taken up an incident should not see it vanish into another.
         return [
             change
-            for change in found.values()
+            for change in self._all_live(sorted(ids))
             if change.incident.state == "open" and scope in _wider(change.incident)
         ]
 
@@ -175,6 +176,13 @@ class Grouping:
         change.sample = merge_samples(change.sample + sample)
         self._changes[change.incident.id] = change
 
+    def _all_live(self, ids: Sequence[str | None]) -> list[Change]:
+        found = {}
+        for incident_id in ids:
+            if incident_id not in found and (change := self._live(incident_id)):
+                found[change.incident.id] = change
+        return list(found.values())
+
     def _live(self, incident_id: str | None) -> Change | None:
         """The incident that now holds that one's flows, unless it is closed or evicted."""
         while incident_id is not None:
@@ -188,6 +196,9 @@ class Grouping:
                 return Change(incident, decode_sample(sample) if sample else [], incident.severity)
             incident_id = self._link(merged_key(incident_id)).incident
         return None
+
+    def _links(self, keys: Iterable[str]) -> list[Link]:
+        return [decode_link(stored) for key in keys if (stored := self._draft.get(LINKS, key))]
 
     def _link(self, key: str) -> Link:
         stored = self._draft.get(LINKS, key)

@@ -27,23 +27,24 @@ class Tally:
     """Counts that are never too high: a key that hashes to another's cell takes it over."""
 
     def __init__(self, bits: int) -> None:
-        self._owners = np.zeros(2**bits, np.uint32)
-        self._counts = np.zeros(2**bits, np.int32)
+        # Side by side, so that a cell's owner and count arrive in one read from memory.
+        self._cells = np.zeros(2**bits, [("owner", np.uint32), ("count", np.int32)])
         self._bits = bits
 
     def add(self, keys: Keys) -> None:
         cells, tags = _place(keys, self._bits)
-        owned = self._owners.take(cells) == tags
+        owned = self._cells.take(cells)["owner"] == tags
         # Of the keys that want one cell, the last gets it: most likely the one with most flows.
         if not owned.all():
-            self._counts[cells[~owned]] = 0
-            self._owners[cells] = tags
-            owned = self._owners.take(cells) == tags
-        np.add.at(self._counts, cells, owned.astype(np.int32))
+            self._cells["count"][cells[~owned]] = 0
+            self._cells["owner"][cells] = tags
+            owned = self._cells.take(cells)["owner"] == tags
+        np.add.at(self._cells["count"], cells, owned.astype(np.int32))
 
     def __getitem__(self, keys: Keys) -> Counts:
         cells, tags = _place(keys, self._bits)
-        return np.asarray(self._counts.take(cells) * (self._owners.take(cells) == tags))
+        found = self._cells.take(cells)
+        return np.asarray(found["count"] * (found["owner"] == tags))
 
 
 class Seen:

@@ -62,7 +62,7 @@ class Digester:
 
     def digest(self, group: Group, suppressions: Sequence[Suppression], now: float) -> list[Report]:
         outcomes, schema = group.outcomes, group.outcomes[0].schema
-        flows = Flows.concat([outcome.flows for outcome in outcomes], order="F")
+        flows = Flows.concat([outcome.flows for outcome in outcomes])
         facts = _facts(outcomes, flows)
         if group.resent:
             # It is still reported, in case its first report never reached the store.

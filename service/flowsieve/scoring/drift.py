@@ -29,7 +29,8 @@ class Drift:
     def _shares(self, values: Matrix) -> Scores:
         # Both sides of each edge, because many features sit on a single value.
         rows = values[:, None]
-        return np.concatenate([(rows < self._edges).mean(0), (rows <= self._edges).mean(0)])
+        below = np.concatenate([rows < self._edges, rows <= self._edges], axis=1)
+        return np.asarray(below.sum(axis=0, dtype=np.uint16) / len(values))
 
     def observe(self, values: Matrix, weights: Scores, windows: int = 1) -> None:
         """Take in flows that fill so many of the threshold's windows."""

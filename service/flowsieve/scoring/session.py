@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 
 from flowsieve.errors import BadBundle, FlowsieveError
 from flowsieve.flows import Matrix
+from flowsieve.flows.likeness import alike_together
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -53,7 +53,8 @@ class Session:
         if not len(values):  # Some kernels refuse an empty batch.
             blank = np.zeros((1, values.shape[1]), np.float32)
             return [result[:0] for result in self.run(blank, outputs)]
-        order, results = _alike_together(values), []
+        # Trees cost mostly wrong branch guesses.
+        order, results = alike_together(values), []
         for start in range(0, len(values), chunk):
             rows = order[start : start + chunk]
             parts = session.run(outputs, {"features": values.take(rows, axis=0)})
@@ -61,15 +62,6 @@ class Session:
             for result, part in zip(results, parts, strict=True):
                 result[rows] = part
         return results
-
-
-def _alike_together(values: Matrix) -> NDArray[np.intp]:
-    """Trees cost mostly wrong branch guesses, and alike flows take the same branches.
-
-    A float's bits are roughly its logarithm, so their sum is a cheap measure of a flow's size.
-    """
-    bits = np.ascontiguousarray(values).view(np.int32)
-    return np.argsort(np.einsum("ij->i", bits >> 10))
 
 
 def _crossover(cpu: Any, cuda: Any) -> float:

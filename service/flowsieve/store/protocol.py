@@ -67,8 +67,9 @@ class Draft:
         if key in self.changes.get(shelf, ()):
             record = self.changes[shelf][key]
             return None if record is None else record.value
-        self.prefetch(shelf, [key])
-        return self._read[shelf][key]
+        if key not in (read := self._read[shelf]):
+            self.prefetch(shelf, [key])
+        return read[key]
 
     def put(self, shelf: str, key: str, value: bytes, rank: float = 0.0) -> None:
         self.changes[shelf][key] = Record(key, value, rank)
