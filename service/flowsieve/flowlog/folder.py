@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -69,7 +70,7 @@ class Folder:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         partial = self.path / f"{name}.{os.getpid()}.partial"
         try:
-            partial.write_bytes(content)
+            _write_through(partial, content)
             partial.replace(self.path / name)
         finally:
             partial.unlink(missing_ok=True)
@@ -77,10 +78,20 @@ class Folder:
         return True
 
 
+def _write_through(path: Path, content: memoryview) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+        # Little of the log is ever read, and finding fresh pages to cache it in is most of a write.
+        if sys.platform == "linux":
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def read(
     part: Part, query: Callable[[pl.LazyFrame], pl.LazyFrame] = lambda scan: scan
 ) -> pl.DataFrame | None:
-    """None for a file that has been deleted, or that a power cut left damaged."""
+    """None for a file that has been deleted or damaged."""
     try:
         return query(pl.scan_parquet(part.path, glob=False)).collect()
     except (OSError, pl.exceptions.PolarsError):
