@@ -102,10 +102,10 @@ class DelimitedReader:
         lines = lines.filter(lines.str.contains(r'[^\s,;|"]'))
         start = 0
         # Meters repeat the header, and files joined end to end may bring another column order.
-        numberless = ~lines.str.contains(rf'(^|[{self._separator}])[\s"]*[-+]?\d')
+        numberless = (~lines.str.contains(rf'(^|[{self._separator}])[\s"]*[-+]?\d')).arg_true()
         known = set(map(canonical, self._header))
-        wide = lines.str.count_matches(self._separator, literal=True) >= len(known) // 2
-        for index in (numberless & wide).arg_true():
+        separators = lines.gather(numberless).str.count_matches(self._separator, literal=True)
+        for index in numberless.filter(separators >= len(known) // 2):
             line = lines[index].lstrip("\ufeff")
             cells = _split(line, self._separator)
             if len(known.intersection(map(canonical, cells))) > len(known) / 2:

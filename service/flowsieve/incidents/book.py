@@ -59,19 +59,19 @@ class IncidentBook:
 
     def record(self, reports: Sequence[Report], now: float) -> list[Change]:
         def plan(draft: Draft) -> tuple[list[Change], int]:
-            grouping, hits = Grouping(draft, now), Counter[str]()
+            sightings, hits = [], Counter[str]()
             draft.prefetch(_BATCHES, (report.batch_id for report in reports))
             for report in reports:
                 if draft.get(_BATCHES, report.batch_id) is not None:
                     continue
                 draft.put(_BATCHES, report.batch_id, b"", now)
-                grouping.add(report.sightings)
+                sightings += report.sightings
                 hits.update(report.suppressed)
                 for schema_id, schema in report.schemas.items():
                     if draft.get(_SCHEMAS, schema_id) is None:
                         draft.put(_SCHEMAS, schema_id, msgspec.json.encode(schema), now)
                         draft.trim(_SCHEMAS, _MAX_SCHEMAS)
-            changes = grouping.finish()
+            changes = Grouping(draft, now).join(sightings)
             for rule, count in hits.items():
                 draft.put(_HITS, rule, b"%d" % (int(draft.get(_HITS, rule) or 0) + count), now)
             evicted = []

@@ -79,7 +79,7 @@ class Grouping:
         self._draft, self._now = draft, now
         self._changes: dict[str, Change] = {}
 
-    def add(self, sightings: Sequence[Sighting]) -> None:
+    def join(self, sightings: Sequence[Sighting]) -> list[Change]:
         keys = {
             key
             for one in sightings
@@ -95,8 +95,9 @@ class Grouping:
             part = copy.copy(sighting.incident)
             part.findings = dict(part.findings)
             self._place(sighting.slot, part, sighting.sample)
+        return self._save()
 
-    def finish(self) -> list[Change]:
+    def _save(self) -> list[Change]:
         for change in self._changes.values():
             incident = change.incident
             incident.updated_at = self._now

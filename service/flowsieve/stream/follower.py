@@ -14,6 +14,8 @@ from flowsieve.stream.batches import BLOCK_BYTES, Batch, Heading, cut_lines
 from flowsieve.stream.rotation import Generation, files_in, rotated
 
 _TAIL_BYTES = 4_096
+# Enough for a whole block of any meter's lines, since progress is saved around each batch.
+_BATCH_ROWS = 4_000
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +81,7 @@ class Follower:
             return []
         tail, data = found
         last = following is not None and len(data) < BLOCK_BYTES
-        batches, size, heading = cut_lines(data, position.heading, last)
+        batches, size, heading = cut_lines(data, position.heading, last, _BATCH_ROWS)
         if following and last and size == len(data):
             log.info("%s was rotated. Going on with %s.", self.path, following.path.name)
             self._begin(following.inode, max(modified, position.modified), heading)
