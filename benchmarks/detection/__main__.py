@@ -34,6 +34,7 @@ SECTIONS = {
         default_model.peers,
         default_model.label_counts,
         default_model.absent_families,
+        default_model.hidden_families,
         papers.eanet_paper,
         papers.triplet_paper,
     )

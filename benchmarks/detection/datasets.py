@@ -109,6 +109,23 @@ def absent_family(flows: pd.DataFrame, seed: int, family: str) -> Split:
     return Split(split.ordinary, split.attacks, pd.concat([benign, flows[absent].iloc[:5_000]]))
 
 
+def common_families(flows: pd.DataFrame) -> list[str]:
+    """Those with 200 rows or more, commonest first."""
+    sizes = flows[LABEL].value_counts().drop(BENIGN)
+    return list(sizes.index[sizes >= 200])
+
+
+def hidden_family(flows: pd.DataFrame, seed: int, family: str, contamination: float) -> Split:
+    """Eight labels for each of six families. Only one hides in the traffic, and it is tested."""
+    benign = few_labels(flows, seed, 0, 0)
+    attacks = _by_class(flows, seed)[1]
+    labelled = attacks[attacks[LABEL].isin(common_families(flows)[:6])].groupby(LABEL).head(8)
+    own = attacks[attacks[LABEL] == family].iloc[8:]
+    hidden = own.iloc[100:].head(_hidden(len(benign.ordinary), contamination))
+    test = pd.concat([benign.test[benign.test[LABEL] == BENIGN], own.iloc[:100]])
+    return Split(_mixed(seed, benign.ordinary, hidden), labelled, test)
+
+
 def sample_set(
     flows: pd.DataFrame, name: str, number: int, labels: int, contamination: float
 ) -> Split:

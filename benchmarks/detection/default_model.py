@@ -108,10 +108,9 @@ def no_labels(runs: Runs) -> None:
 
 def absent_families(runs: Runs) -> None:
     def row(name: str) -> list[str]:
-        sizes = datasets.load(runs.data / name)[LABEL].value_counts().drop(BENIGN)
         results = [
             runs(Case(name, 0, protocol="absent-family", family=family))
-            for family in sizes.index[sizes >= 200]
+            for family in datasets.common_families(datasets.load(runs.data / name))
         ]
         outputs = ("score", "trees", "novelty")
         return [name, len(results), *(ranking_cell(results, output) for output in outputs)]
@@ -119,6 +118,20 @@ def absent_families(runs: Runs) -> None:
     header = ["Data", "Families", "Flowsieve", "Trees alone", "One-class detectors alone"]
     rows = map(row, runs.having("ids2017", "ids2017-corrected"))
     table("A family absent from training (seed 0)", header, rows)
+
+
+def hidden_families(runs: Runs) -> None:
+    def row(name: str, share: float) -> list[str]:
+        results = [
+            runs(Case(name, 0, protocol="hidden-family", contamination=share, family=family))
+            for family in datasets.common_families(datasets.load(runs.data / name))[:6]
+        ]
+        return [name, f"{share:.1%}", *at_threshold(results)]
+
+    names = runs.having("ids2017", "ids2017-corrected")
+    header = ["Data", "Its share of the traffic", "False positives", "Recall of that family"]
+    rows = (row(name, share) for name in names for share in (0, 0.015))
+    table("One labelled family hidden in the traffic (seed 0)", header, rows)
 
 
 def threshold(runs: Runs) -> None:

@@ -28,7 +28,7 @@ class Case:
     dataset: str
     seed: int
     method: str = DEFAULT
-    #: few-labels, absent-family, sample-set, fully-labelled or other-file.
+    #: few-labels, absent-family, hidden-family, sample-set, fully-labelled or other-file.
     protocol: str = "few-labels"
     labels: int = 60
     contamination: float = 0.1
@@ -45,6 +45,8 @@ class Case:
                 return datasets.few_labels(flows, self.seed, self.labels, self.contamination)
             case "absent-family":
                 return datasets.absent_family(flows, self.seed, self.family)
+            case "hidden-family":
+                return datasets.hidden_family(flows, self.seed, self.family, self.contamination)
             case "sample-set":
                 sizes = self.labels, self.contamination
                 return datasets.sample_set(flows, self.dataset, self.seed, *sizes)

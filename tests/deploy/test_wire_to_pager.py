@@ -70,7 +70,7 @@ def test_a_real_scan_pages_on_day_one_and_one_command_puts_a_model_in_service(tm
         stack.up("redis", "flowsieve")
         reply = send(later_scan)
         assert reply["model"] == model
-        assert any(reply["is_anomaly"])
+        assert sum(reply["is_anomaly"]) > 0.75 * len(later_scan)
         assert len(call("GET", "/verdicts").json()["verdicts"]) == 1
 
         def has_data(query):

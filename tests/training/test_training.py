@@ -12,7 +12,7 @@ from flowsieve_training.holdout import divide
 from flowsieve_training.options import Options
 from flowsieve_training.training import train
 from flowsieve_training.triplet.augmentation import draw_triplets
-from tests.training.sites import attacks, benign, rows, site, unseen
+from tests.training.sites import attacks, benign, rows, sample, site, unseen
 
 
 def curve(bundle, member="score"):
@@ -38,6 +38,21 @@ def test_hidden_attacks_are_counted_and_do_not_raise_the_threshold(trainings):
     assert curve(bundle).false_positive_rate(3.0) < 0.01
     known = {row.tobytes() for row in attacks(0)}
     assert sum(row.tobytes() in known for row in bundle.references) < 20
+
+
+def test_a_family_that_hides_alone_in_the_traffic_is_not_learnt_as_normal():
+    names, values = np.array(sample().attack_names), sample().attacks.values
+    families = {name: values[names == name] for name in sorted(set(names))}
+    ssh = next(flows for name, flows in families.items() if "SSH" in name)
+    data = replace(
+        site(),
+        unlabelled=rows(benign(0, 2_000), ssh[1::2]),
+        attacks=rows(*(flows[::2][:12] for flows in families.values())),
+        attack_names=["attack"] * 12 * len(families),
+    )
+    model = Model(train(data))
+    assert np.mean(model.score(ssh[24::2]) >= 3) > 0.8
+    assert np.mean(model.score(benign(2_000)) >= 3) < 0.01
 
 
 def test_eanet_reports_its_weights_and_a_threshold_that_separates(trainings):

@@ -4,7 +4,9 @@ None of this is served, so it can afford hundreds of trees and neighbour searche
 what the served members are taught.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +32,10 @@ _LANDMARKS = 4_000
 _BLENDS = 2_000
 #: Added to distances, so that their logarithms and ratios survive repeated rows.
 _NEAR = 0.02
+#: Labels set a local bar only where they are this many times over-represented.
+_LIFT = 3
+#: Benign lookalikes alone can give a local estimate this high.
+_LEAST_LOCAL_SHARE = 0.003
 
 
 @dataclass(frozen=True)
@@ -89,12 +95,14 @@ def teach(
     without, _ = _vote(logs, rows.labelled, ~rows.labelled, 150, 3, random)
     first = (with_clues + without)[real] / 2
     limit = _credible_share(first, prior_odds, rows)
-    rough = min(hidden_share(first, rows), limit)
+    distances, nearest = _neighbours(scaled, rows.labelled, 5)
+    estimate = _share_estimator(first, prior_odds, nearest[real], rows)
+    rough = min(estimate(first), limit)
     # Hidden attacks among the negatives hold down the very families that are commonest.
     second, _ = _vote(clues, rows.labelled, ranks(first, rows) > 0.75 * rough, 200, 6, random)
     # The first estimate runs high. The second runs low, because each labelled attack has had its
     # neighbours cleaned away, which flatters it.
-    share = (rough + min(hidden_share(second[real] + 0.1 * first, rows), limit)) / 2
+    share = (rough + min(estimate(second[real] + 0.1 * first), limit)) / 2
     rank = ranks(second[real] + first, rows)
     lesson = Lesson(rank < 0.55 * share, rank > 1.35 * share, share)
 
@@ -107,7 +115,6 @@ def teach(
     # Suspects gain for being far from normal traffic, and lose for fitting the labelled attacks
     # less well than those fit each other.
     remoteness = np.log(_neighbours(scaled, benign, 3)[0].mean(axis=1)).clip(-1, 1.2)
-    distances, nearest = _neighbours(scaled, rows.labelled, 5)
     reach = distances.mean(axis=1) + 0.3
     misfit = np.log(reach / reach[nearest].mean(axis=1)).clip(0, 1.5)
     scores = odds + 6 * (second + third) + expit(odds) * (2 * remoteness - 4 * misfit)
@@ -132,6 +139,26 @@ def _boost(logs: Matrix, lesson: Lesson, rows: Learning, random: np.random.Gener
         random_state=int(random.integers(2**31)),
     ).fit(logs[taught], lesson.attack[taught], np.where(weighty, 10, 1)[taught])
     return np.asarray(booster.decision_function(logs))
+
+
+def _share_estimator(
+    votes: Values, prior_odds: float, nearest: NDArray[np.intp], rows: Learning
+) -> Callable[[Values], float]:
+    """`hidden_share`, unless the labels are plainly no fair sample of the hidden attacks.
+
+    When one of several labelled families hides in the traffic, its own labels score lowest, so
+    none of it passes the median label and all of it would be learnt as normal. Each row is then
+    held to the labels nearest to it instead.
+    """
+    bars = np.median(votes[nearest], axis=1)
+    eligible = rows.unlabelled & (bars > _LIFT * prior_odds * (1 - bars))
+
+    def local(scores: Values) -> float:
+        passing = np.sum(eligible & (scores > np.median(scores[nearest], axis=1)))
+        return min(2 * float(passing) / max(int(rows.unlabelled.sum()), 1), MAX_HIDDEN_SHARE)
+
+    overall = partial(hidden_share, rows=rows)
+    return local if local(votes) > max(2 * overall(votes), _LEAST_LOCAL_SHARE) else overall
 
 
 def _credible_share(votes: Values, prior_odds: float, rows: Learning) -> float:
