@@ -8,12 +8,13 @@ from flowsieve_training.eanet.detectors import Sample
 from flowsieve_training.eanet.first_level import FirstLevel
 from flowsieve_training.eanet.second_level import SecondLevel
 from flowsieve_training.ensemble import Ensemble
+from flowsieve_training.hidden import hidden_share
 from flowsieve_training.holdout import MANY_LABELS, Learning
 from flowsieve_training.nearest import Nearest
 from flowsieve_training.options import Progress
 from flowsieve_training.preprocessing import MinMax, Preprocessor, Views
 from flowsieve_training.student import Student
-from flowsieve_training.teacher import Lesson, hidden_share, ranks, teach
+from flowsieve_training.teacher import Lesson, ranks, teach
 from flowsieve_training.triplet.scorer import DEFAULT, FLOW_POSITIONS, PUBLISHED, TripletScorer
 
 _FIRST_LEVEL = "Fitting EA-NET's five detectors, 10 folds each"

@@ -7,7 +7,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from flowsieve.flows import Matrix
 from flowsieve_training.graph import Graph
-from flowsieve_training.teacher import CLEAR_GRADE, Grades, Lesson, Values
+from flowsieve_training.hidden import Values
+from flowsieve_training.teacher import CLEAR_GRADE, Grades, Lesson
 from flowsieve_training.trees import Tree, export_trees
 
 _CLEAR_LOG_ODDS = 3.0

@@ -12,8 +12,8 @@ from flowsieve.flows.dataset import TrainingSet
 from flowsieve.flows.labels import UNNAMED_ATTACK
 from flowsieve_training.ensemble import Ensemble
 from flowsieve_training.fusion import Fusion
+from flowsieve_training.hidden import MAX_HIDDEN_SHARE
 from flowsieve_training.options import Options
-from flowsieve_training.teacher import MAX_HIDDEN_SHARE
 
 #: With fewer labelled attacks than this, the hidden share cannot be estimated.
 FEW_LABELS = 20

@@ -4,9 +4,7 @@ None of this is served, so it can afford hundreds of trees and neighbour searche
 what the served members are taught.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,14 +15,16 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import ExtraTreeClassifier
 
 from flowsieve.flows import Matrix
+from flowsieve_training.hidden import (
+    MAX_HIDDEN_SHARE,
+    Mask,
+    Values,
+    credible_share,
+    share_estimator,
+)
 from flowsieve_training.holdout import Learning
 from flowsieve_training.preprocessing import Views
 
-Mask = NDArray[np.bool_]
-Values = NDArray[np.float64]
-
-#: The largest share of the unlabelled rows that is ever taken for attacks.
-MAX_HIDDEN_SHARE = 0.35
 #: Grades run from about -10 to 20. From here on, the booster and most votes say attack.
 CLEAR_GRADE = 11.0
 _ATTACKS_PER_BAG = 200
@@ -32,10 +32,6 @@ _LANDMARKS = 4_000
 _BLENDS = 2_000
 #: Added to distances, so that their logarithms and ratios survive repeated rows.
 _NEAR = 0.02
-#: Labels set a local bar only where they are this many times over-represented.
-_LIFT = 3
-#: Benign lookalikes alone can give a local estimate this high.
-_LEAST_LOCAL_SHARE = 0.003
 
 
 @dataclass(frozen=True)
@@ -61,16 +57,6 @@ class Grades:
     weights: Values
 
 
-def hidden_share(scores: NDArray[np.floating], rows: Learning) -> float:
-    """If half the labelled attacks pass a score, so do half the hidden ones, and little else."""
-    if not rows.unlabelled.any():
-        return 0.0
-    caught = np.array([0.45, 0.5, 0.55, 0.6])
-    bars = np.quantile(scores[rows.labelled], 1 - caught)
-    passing = (scores[rows.unlabelled, None] > bars).mean(axis=0)
-    return min(float(passing.sum() / caught.sum()), MAX_HIDDEN_SHARE)
-
-
 def ranks(scores: NDArray[np.floating], rows: Learning) -> Values:
     """The share of unlabelled rows that outscore each. Labelled rows lead; trusted ones trail."""
     shares = np.where(rows.labelled, -np.inf, np.inf)
@@ -94,9 +80,9 @@ def teach(
     with_clues, prior_odds = _vote(clues, rows.labelled, ~rows.labelled, 150, 3, random)
     without, _ = _vote(logs, rows.labelled, ~rows.labelled, 150, 3, random)
     first = (with_clues + without)[real] / 2
-    limit = _credible_share(first, prior_odds, rows)
+    limit = credible_share(first, prior_odds, rows)
     distances, nearest = _neighbours(scaled, rows.labelled, 5)
-    estimate = _share_estimator(first, prior_odds, nearest[real], rows)
+    estimate = share_estimator(first, prior_odds, views.scaled, nearest[real], rows)
     rough = min(estimate(first), limit)
     # Hidden attacks among the negatives hold down the very families that are commonest.
     second, _ = _vote(clues, rows.labelled, ranks(first, rows) > 0.75 * rough, 200, 6, random)
@@ -139,38 +125,6 @@ def _boost(logs: Matrix, lesson: Lesson, rows: Learning, random: np.random.Gener
         random_state=int(random.integers(2**31)),
     ).fit(logs[taught], lesson.attack[taught], np.where(weighty, 10, 1)[taught])
     return np.asarray(booster.decision_function(logs))
-
-
-def _share_estimator(
-    votes: Values, prior_odds: float, nearest: NDArray[np.intp], rows: Learning
-) -> Callable[[Values], float]:
-    """`hidden_share`, unless the labels are plainly no fair sample of the hidden attacks.
-
-    When one of several labelled families hides in the traffic, its own labels score lowest, so
-    none of it passes the median label and all of it would be learnt as normal. Each row is then
-    held to the labels nearest to it instead.
-    """
-    bars = np.median(votes[nearest], axis=1)
-    eligible = rows.unlabelled & (bars > _LIFT * prior_odds * (1 - bars))
-
-    def local(scores: Values) -> float:
-        passing = np.sum(eligible & (scores > np.median(scores[nearest], axis=1)))
-        return min(2 * float(passing) / max(int(rows.unlabelled.sum()), 1), MAX_HIDDEN_SHARE)
-
-    overall = partial(hidden_share, rows=rows)
-    return local if local(votes) > max(2 * overall(votes), _LEAST_LOCAL_SHARE) else overall
-
-
-def _credible_share(votes: Values, prior_odds: float, rows: Learning) -> float:
-    """A limit on the hidden share, for labels so few or varied that they do not predict each other.
-
-    Their scores are then low, much benign traffic passes them, and the estimate is far too high.
-    The limit follows the share of rows where labelled attacks are five times over-represented.
-    """
-    if rows.labelled.sum() >= 50 or not rows.unlabelled.any():
-        return 1.0
-    unlabelled = votes[rows.unlabelled]
-    return max(0.03, 1.6 * float(np.mean(unlabelled > 5 * prior_odds * (1 - unlabelled))))
 
 
 def _with_blends(
