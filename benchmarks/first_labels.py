@@ -18,12 +18,12 @@ from benchmarks.detection.runs import read_split
 from flowsieve.flows import Flows, Schema
 from flowsieve.flows.bodies import BodyReader
 from flowsieve.flows.dataset import Gatherer
+from flowsieve.ids import new_id
 from flowsieve.scoring.bank import Bank
 from flowsieve.scoring.labelling import VerdictLabels
 from flowsieve.scoring.model import Model
 from flowsieve.scoring.review import MAX_FLOWS_REVIEWED, review
 from flowsieve.scoring.verdicts import Verdict
-from flowsieve.store.ledger import new_id
 
 HIDDEN_SHARE, RATE = 0.02, 0.001
 

@@ -24,6 +24,7 @@ from benchmarks.first_labels import as_flows, verdict_on
 from benchmarks.office import MONDAY, Office
 from flowsieve.flows import Flows, labels
 from flowsieve.flows.files import read_flows
+from flowsieve.ids import new_id
 from flowsieve.incidents.book import IncidentBook, Report
 from flowsieve.incidents.evidence import SIGNALS, Evidence, notable_flows
 from flowsieve.incidents.incident import Incident
@@ -32,7 +33,6 @@ from flowsieve.incidents.traits import SLOT_SECONDS, volumes
 from flowsieve.pipeline.digest import CLOSE_MATCH
 from flowsieve.scoring.bank import Bank
 from flowsieve.scoring.model import Model
-from flowsieve.store.ledger import new_id
 from flowsieve.store.sqlite import SqliteStore
 
 HOSTS, RATE = 300, 0.001

@@ -135,11 +135,7 @@ class Runs:
             with threadpool_limits(1):
                 return truth, {"score": PEERS[case.method](*rows, case.seed)}, {}
         bundle = train(data, Options(seed=case.seed, as_published=case.method == PUBLISHED))
-        members = Model(bundle).members(test)
-        outputs = {"score": members.score, "eanet": members.eanet, **members.others}
-        if members.triplet is not None:
-            outputs["triplet"] = members.triplet
-        return truth, outputs, bundle.manifest.summary
+        return truth, Model(bundle).members(test).by_name(), bundle.manifest.summary
 
 
 def _sources() -> list[Path]:

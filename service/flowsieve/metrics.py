@@ -11,7 +11,6 @@ from prometheus_client.registry import Collector
 from flowsieve.pipeline.activity import SCORE_EDGES
 from flowsieve.pipeline.detector import Detector
 from flowsieve.pipeline.service import Service
-from flowsieve.scoring.threshold import CAP
 
 #: One value, or a value for each tuple of labels.
 Series = float | Mapping[Any, float]
@@ -124,7 +123,7 @@ class ServiceCollector(Collector):
         yield gauge("calibration_verified", "0 if hidden attacks may have skewed it.", verified)
         yield gauge("threshold", "The live threshold.", detector.threshold)
         yield gauge("threshold_anchor", "The calibrated threshold.", detector.rule.anchor)
-        yield gauge("threshold_cap", "The highest threshold allowed.", detector.rule.anchor + CAP)
+        yield gauge("threshold_cap", "The highest threshold allowed.", detector.rule.cap)
         yield gauge("threshold_at_cap", "1 if it would need to rise, and may not.", state.at_cap)
         yield gauge("alert_storm", "1 while a storm holds the threshold still.", state.storm)
         yield gauge("bank_size", "Seed and confirmed attack flows.", detector.bank.size)

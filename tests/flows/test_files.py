@@ -124,6 +124,12 @@ def test_a_rate_that_a_dataframe_saved_as_blank_is_nan(read):
     assert np.isnan(flows.values[1, FEATURES.index("flow_byts_s")])
 
 
+def test_a_totals_row_is_rejected(read):
+    flows = read(as_csv(HEADER, [*ROWS, ["Total", *ROWS[0][1:]]]))
+    assert flows.errors == {len(ROWS): "the row holds totals, not a flow"}
+    np.testing.assert_array_equal(flows.accepted().values, CLEAN)
+
+
 def test_a_short_and_a_long_row_do_not_cancel_out(read):
     rows = [ROWS[0], ROWS[1][:-1], [*ROWS[2], "7"], *ROWS[3:]]
     flows = read(as_csv(HEADER, rows))

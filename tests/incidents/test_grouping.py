@@ -2,11 +2,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+from flowsieve.ids import new_id
 from flowsieve.incidents.book import IncidentBook, Report
 from flowsieve.incidents.grouping import MAX_NEW_IN_SLOT
 from flowsieve.incidents.sightings import sight
 from flowsieve.incidents.traits import SLOT_SECONDS
-from flowsieve.store.ledger import new_id
 from flowsieve.store.sqlite import SqliteStore
 
 START = 1_800_000_000.0

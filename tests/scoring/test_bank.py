@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 
 from flowsieve import demo
+from flowsieve.ids import new_id
 from flowsieve.scoring import matchers, quieting
 from flowsieve.scoring.bank import NO_MATCH, Bank
 from flowsieve.scoring.threshold import CAP
 from flowsieve.scoring.verdicts import Verdict
-from flowsieve.store.ledger import new_id
 from tests.scoring.real import values_of
 
 

@@ -9,10 +9,11 @@ import pytest
 
 from flowsieve import demo
 from flowsieve.client import Unreachable
+from flowsieve.sensors import host_sensor
 from flowsieve.stream.batches import Lines
 from flowsieve.stream.destinations import HttpDestination
 from flowsieve.stream.progress import progress_file
-from flowsieve.stream.sender import Sender, host_sensor
+from flowsieve.stream.sender import Sender
 from flowsieve.stream.stop import Stop
 from flowsieve.stream.watcher import Watcher
 from tests.stream.sample import append, arrived, flows_in_incidents, watch

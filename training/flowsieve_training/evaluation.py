@@ -180,8 +180,7 @@ def evaluate(model: Model, batches: Iterable[Flows], flows_per_second: float = 1
         )
         skipped.update(unreadable=len(batch.errors), unlabelled=labels.null_count())
         members = model.members(flows.values[labels.is_not_null().to_numpy()])
-        outputs = {"score": members.score, "triplet": members.triplet, "eanet": members.eanet}
-        columns = {name: one for name, one in (outputs | members.others).items() if one is not None}
+        columns = members.by_name()
         parts.append(
             pl.DataFrame(columns).with_columns(label=labels.drop_nulls().cast(pl.Categorical))
         )

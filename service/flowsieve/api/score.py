@@ -12,10 +12,10 @@ import msgspec
 from flowsieve.api.bodies import SMALL_BODY_BYTES
 from flowsieve.api.replies import Refusal
 from flowsieve.flows.bodies import FORMATS, Format
-from flowsieve.pipeline.activity import DEFAULT_SENSOR
 from flowsieve.pipeline.outcome import Outcome
 from flowsieve.pipeline.service import Service
 from flowsieve.scoring.explain import Explanation, explain
+from flowsieve.sensors import DEFAULT_SENSOR
 
 MAX_BATCH_ID_CHARS = 200
 _HUGE_BODY_BYTES = 8 * 2**20

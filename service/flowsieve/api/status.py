@@ -12,7 +12,6 @@ from flowsieve.flows.meters import METERS
 from flowsieve.pipeline.activity import SCORE_EDGES, STEP_SECONDS, Step
 from flowsieve.pipeline.service import Service
 from flowsieve.scoring.explain import describe
-from flowsieve.scoring.threshold import CAP
 
 _RATE_SECONDS = 60
 
@@ -89,7 +88,7 @@ def _detector(service: Service) -> dict[str, Any]:
         "threshold": {
             "value": detector.threshold,
             "anchor": detector.rule.anchor,
-            "cap": detector.rule.anchor + CAP,
+            "cap": detector.rule.cap,
             "at_cap": detector.state.at_cap,
             "storm": detector.state.storm,
         },

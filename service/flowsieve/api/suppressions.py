@@ -7,8 +7,8 @@ from fastapi import APIRouter, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, IPvAnyInterface, model_validator
 
 from flowsieve.api.replies import Author, TheService, moment, reply
+from flowsieve.ids import new_id
 from flowsieve.incidents.suppressions import Suppression, check_room
-from flowsieve.store.ledger import new_id
 
 router = APIRouter(prefix="/suppressions", tags=["incidents"])
 

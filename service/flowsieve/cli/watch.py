@@ -35,10 +35,11 @@ def watch(
     import logging
 
     from flowsieve import logs
+    from flowsieve.sensors import host_sensor
     from flowsieve.stream.destinations import destination
     from flowsieve.stream.progress import default_folder, progress_file
     from flowsieve.stream.replay import is_pipe, send_packets, send_pipe
-    from flowsieve.stream.sender import Sender, Stopped, host_sensor
+    from flowsieve.stream.sender import Sender, Stopped
     from flowsieve.stream.stop import Stop
     from flowsieve.stream.watcher import Watcher
 

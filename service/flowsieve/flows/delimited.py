@@ -16,6 +16,7 @@ _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
 _UNTIDY_CELLS = 250_000
 _NUMBER = re.compile(r"\s*[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf(inity)?)\s*", re.IGNORECASE)
+_TOTALS = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _NSL_KDD_ROW = re.compile(r'\s*"?\d+"?([,;\t])"?(tcp|udp|icmp)"?\1')
 
 
@@ -44,9 +45,9 @@ class DelimitedReader:
                 # Even a line of one character becomes a whole row of cells.
                 step = _UNTIDY_CELLS // len(self._header)
                 for start in range(0, max(len(lines), 1), step):
-                    yield self._read_rows(lines.slice(start, step))
+                    yield _without_totals(self._read_rows(lines.slice(start, step)))
         else:
-            yield table
+            yield _without_totals(table)
 
     def _skip_header(self, text: str) -> str:
         *lines, rest = (text.lstrip("\n") + "\n").split("\n", _TITLE_LINES)
@@ -145,6 +146,15 @@ class DelimitedReader:
         if not data:
             return pl.DataFrame(schema=types)
         return pl.read_csv(data, has_header=False, separator=self._separator, schema=types)
+
+
+def _without_totals(table: Table) -> Table:
+    """A spreadsheet's totals row would pass for one enormous flow."""
+    if rows := table.cells.height:
+        first = table.cells.item(rows - 1, 0)
+        if isinstance(first, str) and _TOTALS.fullmatch(first):
+            table.errors[rows - 1] = "the row holds totals, not a flow"
+    return table
 
 
 def _count(data: bytes, mark: str) -> int:

@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from flowsieve.flows import Matrix
+from flowsieve.ids import new_id
 from flowsieve.incidents.evidence import SIGNALS
 from flowsieve.incidents.incident import (
     SAMPLE_FLOWS,
@@ -26,7 +27,6 @@ from flowsieve.incidents.incident import (
 )
 from flowsieve.incidents.tallies import Keys, mix
 from flowsieve.incidents.traits import slots_of
-from flowsieve.store.ledger import new_id
 
 #: This many ports from one source, or sources on one host, are one incident.
 SPREAD = 5

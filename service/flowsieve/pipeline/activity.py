@@ -1,16 +1,15 @@
 """Recent traffic and the sensors that sent it, summed over every replica through the store."""
 
-import re
 import threading
 
 import msgspec
 import numpy as np
 
-from flowsieve.errors import NotFound, StoreUnavailable, UnreadableFlows
+from flowsieve.errors import NotFound, StoreUnavailable
 from flowsieve.scoring.calibration import Scores
+from flowsieve.sensors import check_sensor_name
 from flowsieve.store import Draft, Store
 
-DEFAULT_SENSOR = "default"
 #: Sensors past this many are counted together under `OTHER_SENSORS`.
 MAX_SENSORS = 64
 OTHER_SENSORS = "other"
@@ -20,14 +19,6 @@ SCORE_EDGES = tuple(edge / 4 for edge in range(1, 33))
 
 _STEPS_KEPT = 720
 _ACTIVITY, _SENSORS = "activity", "sensors"
-_SENSOR_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,62}", re.ASCII)
-
-
-def check_sensor_name(name: str) -> None:
-    if not _SENSOR_NAME.fullmatch(name):
-        raise UnreadableFlows(
-            "A sensor's name is up to 63 letters, digits, dots, dashes and underscores."
-        )
 
 
 class Step(msgspec.Struct):

@@ -16,6 +16,7 @@ import polars as pl
 from flowsieve.flowlog.frames import log_frame
 from flowsieve.flowlog.log import FlowLog
 from flowsieve.flows import Flows
+from flowsieve.ids import new_id
 from flowsieve.incidents.book import Report
 from flowsieve.incidents.evidence import Evidence, notable_flows
 from flowsieve.incidents.sightings import sight
@@ -23,7 +24,6 @@ from flowsieve.incidents.suppressions import Suppression, suppress
 from flowsieve.incidents.traits import volumes
 from flowsieve.pipeline.activity import Activity
 from flowsieve.pipeline.outcome import Outcome
-from flowsieve.store.ledger import new_id
 
 #: A flow this similar to a confirmed attack pages by itself.
 CLOSE_MATCH = 0.95

@@ -8,11 +8,11 @@ import threading
 import msgspec
 
 from flowsieve.errors import BadBundle, Conflict
+from flowsieve.ids import new_id
 from flowsieve.scoring.bundle import Bundle
 from flowsieve.scoring.model import Model
 from flowsieve.scoring.session import Device
 from flowsieve.store import Draft, Store
-from flowsieve.store.ledger import new_id
 from flowsieve.store.protocol import META
 
 _MODELS, _REPLICAS, _POINTER = "models", "replicas", "model"

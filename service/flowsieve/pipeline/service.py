@@ -18,7 +18,7 @@ from flowsieve.incidents.book import IncidentBook
 from flowsieve.incidents.eve import EveWriter
 from flowsieve.incidents.suppressions import Suppression
 from flowsieve.limits import check_explained
-from flowsieve.pipeline.activity import DEFAULT_SENSOR, Activity
+from flowsieve.pipeline.activity import Activity
 from flowsieve.pipeline.detector import Detector
 from flowsieve.pipeline.digest import Digester
 from flowsieve.pipeline.installs import Installs
@@ -27,6 +27,7 @@ from flowsieve.pipeline.recorder import Recorder
 from flowsieve.scoring.model import Model
 from flowsieve.scoring.session import Device
 from flowsieve.scoring.verdicts import Verdict
+from flowsieve.sensors import DEFAULT_SENSOR
 from flowsieve.store import Draft, Store
 from flowsieve.store.ledger import Ledger
 from flowsieve.store.protocol import check_format

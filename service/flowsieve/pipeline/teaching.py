@@ -8,10 +8,10 @@ from typing import Any, Literal
 import msgspec
 
 from flowsieve.errors import StoreUnavailable, UnreadableFlows
+from flowsieve.ids import new_id
 from flowsieve.pipeline.service import Service
 from flowsieve.scoring.bank import Effect
 from flowsieve.scoring.verdicts import Text, Verdict, check_room, check_size
-from flowsieve.store.ledger import new_id
 
 _NO_MODEL = Effect(0, 0.0, "There is no model yet. The verdict is kept for training.")
 

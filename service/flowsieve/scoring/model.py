@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flowsieve.errors import BadBundle
 from flowsieve.flows import Matrix
@@ -22,6 +23,11 @@ class Members:
     triplet: Matrix | None
     eanet: Matrix
     others: dict[str, Matrix]
+
+    def by_name(self) -> dict[str, NDArray[np.floating]]:
+        """The score, and the output of each member that the model has."""
+        triplet = {} if self.triplet is None else {"triplet": self.triplet}
+        return {"score": self.score, **triplet, "eanet": self.eanet, **self.others}
 
 
 class Model:

@@ -63,9 +63,10 @@ def source_weights(sources: NDArray[np.uint64]) -> Scores:
 class ThresholdRule:
     def __init__(self, calibration: Calibration) -> None:
         self.anchor = calibration.threshold
+        self.cap = self.anchor + CAP
         self._rate = calibration.false_alert_rate
         self._bulk = np.interp(_LEVELS, BULK_LEVELS, calibration.bulk)
-        self._bins = int((self.anchor + CAP) / _BIN) + 2
+        self._bins = int(self.cap / _BIN) + 2
 
     def threshold(self, state: ThresholdState) -> float:
         return self.anchor + state.shift

@@ -1,7 +1,6 @@
 """A shelf that every process keeps a whole copy of, and can restore if the store loses it."""
 
 import logging
-import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 import msgspec
 
 from flowsieve.errors import NotFound
+from flowsieve.ids import new_id
 from flowsieve.store.protocol import META, Draft, Store
 
 _TOMBSTONES = 100_000
@@ -96,7 +96,7 @@ class Ledger(Generic[E]):
     def _change(self, plan: Callable[[Draft], None]) -> None:
         def versioned(draft: Draft) -> None:
             plan(draft)
-            draft.put(META, self._shelf, secrets.token_hex(8).encode())
+            draft.put(META, self._shelf, new_id().encode())
 
         self._store.transact(self._shelf, versioned)
 
@@ -108,7 +108,3 @@ class Ledger(Generic[E]):
 
     def _put(self, draft: Draft, entry: E) -> None:
         draft.put(self._shelf, entry.id, msgspec.json.encode(entry), entry.created_at.timestamp())
-
-
-def new_id() -> str:
-    return secrets.token_hex(8)

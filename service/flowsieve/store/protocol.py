@@ -1,12 +1,12 @@
 """A store is a set of named shelves. A shelf holds records by key, ordered by a number."""
 
 import math
-import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from flowsieve.errors import FlowsieveError
+from flowsieve.ids import new_id
 
 FORMAT_VERSION = 1
 #: Single values: the format version, each ledger's version, the installed model.
@@ -103,7 +103,7 @@ def check_format(store: Store) -> bytes:
     """Refuse a store that a newer release wrote. Returns its epoch, which emptying it changes."""
 
     def stamp(draft: Draft) -> bytes:
-        fresh = draft.get(META, "epoch") or secrets.token_hex(8).encode()
+        fresh = draft.get(META, "epoch") or new_id().encode()
         draft.put(META, "format", current)
         draft.put(META, "epoch", fresh)
         return fresh

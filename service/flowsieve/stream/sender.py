@@ -2,13 +2,11 @@
 
 import logging
 import math
-import re
-import socket
 import time
 
 from flowsieve.client import Unreachable
 from flowsieve.errors import FlowsieveError
-from flowsieve.pipeline.activity import DEFAULT_SENSOR, check_sensor_name
+from flowsieve.sensors import check_sensor_name
 from flowsieve.stream.batches import Batch
 from flowsieve.stream.destinations import Destination, Receipt, StreamFull
 from flowsieve.stream.stop import Stop, back_off
@@ -21,11 +19,6 @@ log = logging.getLogger(__name__)
 
 class Stopped(FlowsieveError):
     """A stop was asked for while a batch was still undelivered."""
-
-
-def host_sensor() -> str:
-    name = re.sub(r"[^\w.-]+", "-", socket.gethostname(), flags=re.ASCII).lstrip("._-")
-    return name[:63] or DEFAULT_SENSOR
 
 
 class Sender:

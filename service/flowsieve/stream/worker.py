@@ -8,8 +8,8 @@ from typing import get_args
 from flowsieve.errors import FlowsieveError, StoreUnavailable, TooLarge, UnreadableFlows
 from flowsieve.flows.bodies import Format
 from flowsieve.limits import MAX_BODY_BYTES
-from flowsieve.pipeline.activity import DEFAULT_SENSOR
 from flowsieve.pipeline.service import Service
+from flowsieve.sensors import DEFAULT_SENSOR
 from flowsieve.stream.entries import Entries, Entry
 from flowsieve.stream.names import DEAD_LETTERS
 from flowsieve.stream.stop import Stop, back_off
