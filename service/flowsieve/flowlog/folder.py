@@ -23,10 +23,10 @@ class Part(NamedTuple):
         return self.folder / self.name
 
 
-def encode(frame: pl.DataFrame) -> memoryview:
+def encode(frame: pl.DataFrame, rows_at_once: int | None = None) -> memoryview:
     buffer = io.BytesIO()
     # LZ4 saves about as much CPU in writing as it costs, and fits three times the flows.
-    frame.write_parquet(buffer, compression="lz4", statistics=False)
+    frame.write_parquet(buffer, compression="lz4", statistics=False, row_group_size=rows_at_once)
     return buffer.getbuffer()
 
 

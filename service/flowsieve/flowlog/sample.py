@@ -18,6 +18,8 @@ from flowsieve.flowlog.frames import DRAW, FLAGGED, METER, SCORE, SENSOR, row_by
 #: The most that is handed out for training, which bounds the memory that takes.
 MAX_FLOWS = 150_000
 _ROWS_SAVED_A_SECOND = 500
+_JOINED_ROWS = 1_000
+_ROWS_ENCODED_AT_ONCE = 4_000
 
 
 @dataclass
@@ -33,6 +35,10 @@ class _Hour:
     @property
     def rows(self) -> int:
         return sum(frame.height for frame in self.frames)
+
+    def encoded(self) -> memoryview:
+        # In several row groups, or polars would first make a copy of the whole.
+        return encode(pl.concat(self.frames), _ROWS_ENCODED_AT_ONCE)
 
 
 class TrainingSample:
@@ -54,14 +60,17 @@ class TrainingSample:
             kept = frame if len(rows) == frame.height else frame[rows]
             hour.frames.append(kept.hstack([pl.Series(DRAW, draws[rows])]))
             hour.unsaved += len(rows)
-        if len(hour.frames) > 256:
-            hour.frames = [pl.concat(hour.frames, rechunk=True)]
+        # Small frames waste memory, so the latest are joined until they make a sizeable one.
+        while len(hour.frames) > 1 and hour.frames[-2].height < _JOINED_ROWS:
+            hour.frames[-2:] = [pl.concat(hour.frames[-2:], rechunk=True)]
         while hour.rows * row_bytes(frame) > self._hour_bytes:
             self._halve(hour)
 
     def _halve(self, hour: _Hour) -> None:
         hour.cut /= 2
-        hour.frames = [pl.concat(one.filter(one[DRAW] < hour.cut) for one in hour.frames)]
+        # One at a time, so that the hour is never in memory twice.
+        for place, frame in enumerate(hour.frames):
+            hour.frames[place] = frame.filter(frame[DRAW] < hour.cut)
 
     def save(self, now: float, everything: bool) -> None:
         for key, hour in list(self._hours.items()):
@@ -75,7 +84,7 @@ class TrainingSample:
                 self._save(hour)
 
     def _save(self, hour: _Hour) -> None:
-        content = encode(pl.concat(hour.frames))
+        content = hour.encoded()
         for _ in range(64):
             parts = self.folder.files()
             if sum(part.size for part in parts) + len(content) <= self.folder.max_bytes:
@@ -87,7 +96,7 @@ class TrainingSample:
                 if hour.rows < 100:
                     break  # Halving gains nothing now, so the oldest hours go instead.
                 self._halve(hour)
-                content = encode(pl.concat(hour.frames))
+                content = hour.encoded()
                 continue
             fullest.path.unlink(missing_ok=True)
             halved = encode(frame.bottom_k(frame.height // 2, by=DRAW))

@@ -25,7 +25,7 @@ _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 _LOOSE_ROWS = 2_000
 # Long bodies are read in pieces, so that each one's Python floats stay in the processor's cache,
 # and so that a bad row slows only its own piece.
-_PIECE_BYTES, _PIECE_LINES = 96 * 2**10, 48
+_PIECE_BYTES, _PIECE_LINES = 160 * 2**10, 80
 
 
 class _Sifted(NamedTuple):

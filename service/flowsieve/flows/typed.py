@@ -56,6 +56,7 @@ class TypedDecoder:
         self._numbers = itemgetter(slice(width))
         self._struct = struct.Struct(f"{width}d").pack
         self._columns = np.array([fields.index(position) for position in numeric])
+        self._in_order = list(numeric) == sorted(numeric)
         self._identity, self._codes = list(layout.identity), list(schema.codes.values())
         texts = (*layout.identity.values(), *layout.features[width:])
         self._texts = [attrgetter(f"c{position}") for position in texts]
@@ -79,7 +80,9 @@ class TypedDecoder:
             texts = [[*chain(*runs)] for runs in zip(*(one.texts for one in pieces), strict=True)]
         numbers = np.frombuffer(packed).reshape(-1, len(self._columns))
         with np.errstate(over="ignore"):
-            values = numbers.astype(np.float32).take(self._columns, axis=1)
+            values = numbers.astype(np.float32)
+        if not self._in_order:
+            values = values.take(self._columns, axis=1)
         if self._codes:
             coded = [
                 [codes.get(cell.strip().lower(), UNKNOWN_CATEGORY) for cell in cells]

@@ -33,7 +33,7 @@ from flowsieve.store.ledger import Ledger
 from flowsieve.store.protocol import check_format
 
 # A caller that finds this many flows waiting digests them itself, so none is ever dropped.
-_MAX_BACKLOG_FLOWS = 20_000
+_MAX_BACKLOG_FLOWS = 16_000
 _BASELINES = "baselines"
 
 log = logging.getLogger(__name__)
