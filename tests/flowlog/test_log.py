@@ -69,3 +69,14 @@ def test_a_flood_that_compresses_well_still_moves_on_to_new_files(tmp_path):
         log.append(flood)
         log.write(now)
     assert len(list((tmp_path / "recent").iterdir())) == 3
+
+
+def test_the_sample_keeps_the_order_in_which_flows_arrived(tmp_path):
+    log, now = FlowLog(tmp_path, CAP, math.inf), time.time()
+    values = np.random.default_rng(0).random((500, 21), np.float32)
+    flows = Flows(values, identity={"timestamp": [now] * 500})
+    facts = flows.endpoints().with_columns(score=1.0, flagged=False)
+    log.append(log_frame(SCHEMA, values, facts, "sensor", "table"))
+    log.write(now, everything=True)
+    np.testing.assert_array_equal(log.sample()["f0"], values[:, 0])
+    assert "flowsieve_place" not in log.search(None, 0, math.inf, 1)[0]

@@ -15,6 +15,8 @@ from flowsieve.flows.schema import OTHER_CATEGORY
 # Prefixed, so that they cannot clash with a table's own columns.
 SCORE, FLAGGED = "flowsieve_score", "flowsieve_is_anomaly"
 SENSOR, METER, DRAW = "flowsieve_sensor", "flowsieve_meter", "flowsieve_draw"
+#: Each row's place as it arrived. It is not written.
+PLACE = "flowsieve_place"
 _BLOCK_ROWS = 2_048
 
 
@@ -38,7 +40,9 @@ def log_frame(
     return (
         facts[[*endpoints, *names]][order]
         .rename(names)
-        .with_columns(pl.lit(sensor).alias(SENSOR), pl.lit(meter).alias(METER))
+        .with_columns(
+            pl.lit(sensor).alias(SENSOR), pl.lit(meter).alias(METER), pl.Series(PLACE, order)
+        )
         .hstack(features)
     )
 

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from flowsieve.flowlog.folder import Folder, encode, read
-from flowsieve.flowlog.frames import layout_of, row_bytes
+from flowsieve.flowlog.frames import PLACE, layout_of, row_bytes
 from flowsieve.flowlog.sample import MAX_FLOWS, TrainingSample
 
 _MAX_WAITING_FLOWS = 60_000
@@ -61,8 +61,9 @@ class FlowLog:
             unwritten = sum(frame.height for frames in layouts.values() for frame in frames)
             try:
                 for layout, frames in layouts.items():
-                    flows = pl.concat(frames)
-                    self._sample.add(flows, layout, now)
+                    for frame in frames:
+                        self._sample.add(frame, layout, now)
+                    flows = pl.concat(frames).drop(PLACE)
                     # A small cap still gets several files, so that it never empties at once.
                     step = min(self._recent.max_bytes // 8, _MAX_FILE_BYTES) // row_bytes(flows)
                     for piece in flows.iter_slices(max(step, 1)):

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from flowsieve.flowlog.folder import Folder, Part, encode, read
-from flowsieve.flowlog.frames import DRAW, FLAGGED, METER, SCORE, SENSOR, row_bytes
+from flowsieve.flowlog.frames import DRAW, FLAGGED, METER, PLACE, SCORE, SENSOR, row_bytes
 
 #: The most that is handed out for training, which bounds the memory that takes.
 MAX_FLOWS = 150_000
@@ -57,7 +57,9 @@ class TrainingSample:
         draws = self._random.random(frame.height)
         rows = np.flatnonzero(draws < hour.cut)
         if len(rows):
-            kept = frame if len(rows) == frame.height else frame[rows]
+            # In their first order, or training would hold out runs of alike flows, not of time.
+            rows = rows[np.argsort(frame[PLACE].to_numpy()[rows])]
+            kept = frame[rows].drop(PLACE)
             hour.frames.append(kept.hstack([pl.Series(DRAW, draws[rows])]))
             hour.unsaved += len(rows)
         # Small frames waste memory, so the latest are joined until they make a sizeable one.
