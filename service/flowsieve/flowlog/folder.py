@@ -25,7 +25,7 @@ class Part(NamedTuple):
 
 def encode(frame: pl.DataFrame, rows_at_once: int | None = None) -> memoryview:
     buffer = io.BytesIO()
-    # LZ4 saves about as much CPU in writing as it costs, and fits three times the flows.
+    # LZ4 is the log's largest cost, but the cheapest way to fit twice the flows under its cap.
     frame.write_parquet(buffer, compression="lz4", statistics=False, row_group_size=rows_at_once)
     return buffer.getbuffer()
 

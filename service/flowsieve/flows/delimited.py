@@ -158,7 +158,7 @@ def _without_totals(table: Table) -> Table:
 
 
 def _count(data: bytes, mark: str) -> int:
-    # Ten times as fast as `bytes.count`.
+    # `bytes.count` looks at one byte at a time.
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(mark)))
 
 
