@@ -30,7 +30,7 @@ from benchmarks.speed.load import ARROW, peak_mb
 from benchmarks.speed.served import flowsieve
 from benchmarks.speed.traffic import as_arrow, as_csv, train, with_endpoints
 from benchmarks.tables import table
-from flowsieve.scoring.bundle import Bundle
+from flowsieve.model.bundle import Bundle
 from tests.support import Server
 
 DRAWS = 5

@@ -15,15 +15,15 @@ import pandas as pd
 from benchmarks.detection import datasets
 from benchmarks.detection.datasets import BENIGN, LABEL, Split
 from benchmarks.detection.runs import read_split
+from flowsieve.feedback.bank import Bank
+from flowsieve.feedback.review import MAX_FLOWS_REVIEWED, review
+from flowsieve.feedback.verdicts import Verdict
 from flowsieve.flows import Flows, Schema
-from flowsieve.flows.bodies import BodyReader
-from flowsieve.flows.dataset import Gatherer
 from flowsieve.ids import new_id
-from flowsieve.scoring.bank import Bank
-from flowsieve.scoring.labelling import VerdictLabels
-from flowsieve.scoring.model import Model
-from flowsieve.scoring.review import MAX_FLOWS_REVIEWED, review
-from flowsieve.scoring.verdicts import Verdict
+from flowsieve.lifecycle.labelling import VerdictLabels
+from flowsieve.lifecycle.training_set import Gatherer
+from flowsieve.model.model import Model
+from flowsieve.sources.formats.bodies import BodyReader
 
 HIDDEN_SHARE, RATE = 0.02, 0.001
 

@@ -22,17 +22,17 @@ from benchmarks.detection.datasets import BENIGN, LABEL
 from benchmarks.detection.runs import read_split
 from benchmarks.first_labels import as_flows, verdict_on
 from benchmarks.office import MONDAY, Office
+from flowsieve.feedback.bank import Bank
 from flowsieve.flows import Flows, labels
-from flowsieve.flows.files import read_flows
 from flowsieve.ids import new_id
-from flowsieve.incidents.book import IncidentBook, Report
 from flowsieve.incidents.evidence import SIGNALS, Evidence, notable_flows
 from flowsieve.incidents.incident import Incident
+from flowsieve.incidents.repository import IncidentRepository, Report
 from flowsieve.incidents.sightings import sight
 from flowsieve.incidents.traits import SLOT_SECONDS, volumes
+from flowsieve.model.model import Model
 from flowsieve.pipeline.digest import CLOSE_MATCH
-from flowsieve.scoring.bank import Bank
-from flowsieve.scoring.model import Model
+from flowsieve.sources.formats.files import read_flows
 from flowsieve.store.sqlite import SqliteStore
 
 HOSTS, RATE = 300, 0.001
@@ -79,7 +79,9 @@ class Pager:
     """Takes scored flows through evidence, sightings and the incident book, and counts pages."""
 
     evidence: Evidence = field(default_factory=Evidence)
-    book: IncidentBook = field(default_factory=lambda: IncidentBook(SqliteStore(Path(":memory:"))))
+    book: IncidentRepository = field(
+        default_factory=lambda: IncidentRepository(SqliteStore(Path(":memory:")))
+    )
     paged: set[str] = field(default_factory=set)
     false_pages: list[str] = field(default_factory=list)
     #: When each severe incident will be closed. One left open would swallow later pages.

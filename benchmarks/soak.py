@@ -23,7 +23,7 @@ from benchmarks.speed.load import ARROW, JSON, Connection, family, peak_mb, stam
 from benchmarks.speed.served import Encode, flowsieve
 from benchmarks.speed.traffic import as_arrow, as_csv, as_json, batches
 from benchmarks.tables import table
-from flowsieve.incidents.book import MAX_INCIDENTS
+from flowsieve.incidents.repository import MAX_INCIDENTS
 from tests.support import Redis, Server
 
 LOG_MB, MEMORY_MB = 256, 400

@@ -3,8 +3,8 @@
 import numpy as np
 
 from flowsieve.flows import Matrix
-from flowsieve.scoring.model import Model
-from flowsieve.scoring.triplets import draw_pairs
+from flowsieve.model.model import Model
+from flowsieve.model.triplets import draw_pairs
 from flowsieve_training.fusion import fuse
 from flowsieve_training.training import Trained
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowsieve.scoring.calibration import Calibration, Scores
-from flowsieve.scoring.threshold import WINDOW_FLOWS, ThresholdRule, ThresholdState
+from flowsieve.model.calibration import Calibration, Scores
+from flowsieve.model.threshold import WINDOW_FLOWS, ThresholdRule, ThresholdState
 
 WINDOWS = 150
 

@@ -24,10 +24,10 @@ from demo_traffic.ordinary import add_new_backup, add_ordinary
 
 from flowsieve.demo import FLOWS, MODEL
 from flowsieve.flows import Flows
-from flowsieve.flows.files import read_flows
 from flowsieve.flows.labels import BENIGN
-from flowsieve.scoring.bundle import Bundle
-from flowsieve.scoring.model import Model
+from flowsieve.model.bundle import Bundle
+from flowsieve.model.model import Model
+from flowsieve.sources.formats.files import read_flows
 
 MORNING = int(datetime(2025, 3, 4, 9, tzinfo=UTC).timestamp())
 MAX_FILE_BYTES = 1_500_000

@@ -1,12 +1,17 @@
+import gzip
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 
 from flowsieve import demo
-from flowsieve.scoring.bundle import Bundle
-from flowsieve.scoring.model import Model
+from flowsieve.feedback.bank import Bank
+from flowsieve.model.bundle import Bundle
+from flowsieve.model.model import Model
+from flowsieve.sources.formats.bodies import BodyReader
+from tests.agent.sample import Sample
 from tests.support import Redis, Server, run, shared
 
 
@@ -43,3 +48,20 @@ def ids2017(tmp_path_factory):
     trained = run("train", *files, "--out", folder / "model")
     assert trained.returncode == 0, trained.stderr
     return folder
+
+
+@pytest.fixture(autouse=True)
+def state_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    return tmp_path / "state"
+
+
+@pytest.fixture(scope="session")
+def sample(demo_model):
+    body = gzip.decompress(demo.FLOWS.read_bytes())
+    header, *lines = body.decode().splitlines()
+    scores = Bank(demo_model).score(BodyReader(demo_model.schema).read(body, "csv").values).scores
+    # Far enough from the threshold that its adapting changes no decision.
+    margin = scores - demo_model.calibration.threshold
+    attacks, benign = np.flatnonzero(margin > 0.7), np.flatnonzero(margin < -1.5)
+    return Sample(header, [lines[i] for i in attacks], [lines[i] for i in benign])

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from flowsieve import demo
-from flowsieve.cli.inputs import gather
-from flowsieve.scoring.bundle import Bundle
-from flowsieve.scoring.verdicts import FORMAT_VERSION, Verdict, VerdictFile
-from tests.api.calls import labelled, score
+from flowsieve.feedback.verdicts import FORMAT_VERSION, Verdict, VerdictFile
+from flowsieve.lifecycle.inputs import gather
+from flowsieve.model.bundle import Bundle
+from tests.server.calls import labelled, score
 from tests.support import Server, run
 
 

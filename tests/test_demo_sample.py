@@ -7,9 +7,9 @@ import pytest
 
 from flowsieve.demo import FLOWS, MODEL
 from flowsieve.flows import Flows
-from flowsieve.flows.files import read_flows
-from flowsieve.scoring.bundle import Bundle
-from flowsieve.scoring.model import Model
+from flowsieve.model.bundle import Bundle
+from flowsieve.model.model import Model
+from flowsieve.sources.formats.files import read_flows
 
 TAUGHT = ["Port scan", "SSH brute force", "SYN flood"]
 UNTAUGHT = "Beacon"

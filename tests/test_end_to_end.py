@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
-from tests.api.calls import incidents
+from tests.server.calls import incidents
 from tests.support import FLOWSIEVE, Server, eventually, program, run, shared
 
 

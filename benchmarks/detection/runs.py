@@ -10,14 +10,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import flowsieve.flows
-import flowsieve.scoring
+import flowsieve.lifecycle
+import flowsieve.model
+import flowsieve.sources
 import flowsieve_training
 from benchmarks.detection import datasets
 from benchmarks.detection.datasets import BENIGN, LABEL, Split
 from flowsieve.flows import Matrix
-from flowsieve.flows.dataset import TrainingSet, load_training_set
-from flowsieve.flows.files import read_flows
-from flowsieve.scoring.model import Model
+from flowsieve.lifecycle.training_set import TrainingSet, load_training_set
+from flowsieve.model.model import Model
+from flowsieve.sources.formats.files import read_flows
 from flowsieve_training.options import Options
 
 DEFAULT, PUBLISHED = "Flowsieve", "As published"
@@ -140,7 +142,8 @@ class Runs:
 
 def _sources() -> list[Path]:
     """The code that splits, reads, trains and scores. Reporting runs after the cache."""
-    packages = flowsieve.flows, flowsieve.scoring, flowsieve_training
+    serving = flowsieve.flows, flowsieve.sources, flowsieve.model, flowsieve.lifecycle
+    packages = (*serving, flowsieve_training)
     product = [path for one in packages for path in sorted(Path(one.__path__[0]).rglob("*.py"))]
     own = [Path(__file__).with_name(name) for name in ("datasets.py", "peers.py", "runs.py")]
     reporting = {"evaluation.py", "report.py", "charts.py"}

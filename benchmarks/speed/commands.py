@@ -15,8 +15,8 @@ from benchmarks.detection.datasets import BENIGN, LABEL
 from benchmarks.speed.load import Cost, Rows, cpu_seconds, family, measure_command, peak_mb
 from benchmarks.speed.served import flowsieve
 from benchmarks.speed.traffic import Site, as_csv, as_json, long_file
-from flowsieve.incidents.book import MAX_INCIDENTS
 from flowsieve.incidents.grouping import MAX_NEW_IN_SLOT
+from flowsieve.incidents.repository import MAX_INCIDENTS
 from tests.support import FLOWSIEVE, Process, Redis, Server, run
 
 

@@ -12,8 +12,8 @@ import onnxruntime
 
 from benchmarks.tables import table
 from flowsieve.errors import FlowsieveError
-from flowsieve.scoring.bundle import Bundle
-from flowsieve.scoring.model import Model
+from flowsieve.model.bundle import Bundle
+from flowsieve.model.model import Model
 
 
 def report(folder: Path) -> None:

@@ -17,9 +17,9 @@ from benchmarks.speed.load import Cost, Rows, measure_command, peak_mb
 from benchmarks.speed.traffic import Site
 from benchmarks.stock import Stock
 from flowsieve.flows import Matrix
-from flowsieve.flows.dataset import load_training_set
-from flowsieve.scoring.model import Model
-from flowsieve.scoring.session import Session
+from flowsieve.lifecycle.training_set import load_training_set
+from flowsieve.model.model import Model
+from flowsieve.model.session import Session
 from flowsieve_training.training import fit
 from tests.support import FLOWSIEVE
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from benchmarks.stock import Stock
-from flowsieve.scoring.model import Model
+from flowsieve.model.model import Model
 from flowsieve_training.training import fit
 from tests.training.sites import site, unseen
 

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from flowsieve.cli.inputs import gather
 from flowsieve.client import Client
-from flowsieve.scoring.bundle import Bundle
-from tests.api.calls import flagged, labelled, score, verdict
-from tests.api.test_install import model_of, variant
+from flowsieve.lifecycle.inputs import gather
+from flowsieve.model.bundle import Bundle
+from tests.server.calls import flagged, labelled, score, verdict
+from tests.server.test_install import model_of, variant
 from tests.support import FLOWSIEVE, ROOT
 
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from flowsieve import demo
-from tests.flows.variants import HEADER, ROWS, VARIANTS, as_csv
+from tests.sources.variants import HEADER, ROWS, VARIANTS, as_csv
 from tests.support import run
 
 
@@ -74,7 +74,7 @@ def test_cuda_either_scores_as_the_cpu_does_or_fails_with_the_reason():
     [
         ("flowsieve.cli", "numpy polars fastapi"),
         ("flowsieve.pipeline.service", "fastapi starlette redis"),
-        ("flowsieve.api.app", "tensorflow sklearn flowsieve_training"),
+        ("flowsieve.server.app", "tensorflow sklearn flowsieve_training"),
     ],
 )
 def test_each_layer_imports_only_what_it_needs(module, barred):

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
-from tests.api.calls import incidents, score
+from tests.server.calls import incidents, score
 
 
 class Console:

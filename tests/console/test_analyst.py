@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.calls import labelled
 from tests.console.browsing import incident_of, send, verdicts
+from tests.server.calls import labelled
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;<b>"
 

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.calls import labelled
 from tests.console.browsing import incident_of
+from tests.server.calls import labelled
 
 
 @pytest.fixture(scope="module")

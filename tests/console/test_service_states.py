@@ -6,8 +6,8 @@ import msgspec
 from playwright.sync_api import expect
 
 from flowsieve import demo
-from tests.api.calls import labelled
 from tests.console.browsing import incident_of, send, verdicts
+from tests.server.calls import labelled
 from tests.support import Server
 
 

@@ -7,7 +7,7 @@ import pytest
 import redis
 
 from flowsieve.demo import FLOWS, MODEL
-from flowsieve.stream.names import STREAM
+from flowsieve.store.streams import STREAM
 from tests.deploy.stack import Stack, compose
 from tests.support import FLOWSIEVE, ROOT, SENSOR_ACL, Process, eventually, run
 

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from flowsieve.stream.progress import progress_file
-from tests.api.calls import incidents, score
-from tests.stream.sample import watch
+from flowsieve.agent.progress import progress_file
+from tests.agent.sample import watch
+from tests.server.calls import incidents, score
 from tests.support import FLOWSIEVE, Process, Redis, Server, eventually, run
 
 VERSIONS = sorted(Path(__file__).parent.glob("v*"))

@@ -4,11 +4,11 @@ import pytest
 
 from benchmarks import paging
 from flowsieve.flows import Flows
-from flowsieve.flows.dataset import load_training_set
-from flowsieve.flows.files import read_flows
 from flowsieve.incidents import baselines
 from flowsieve.incidents.evidence import SIGNALS, Evidence, notable_flows
 from flowsieve.incidents.traits import SLOT_SECONDS, volumes
+from flowsieve.lifecycle.training_set import load_training_set
+from flowsieve.sources.formats.files import read_flows
 from tests.support import shared
 
 START, DAY = 1_700_006_400, 86_400

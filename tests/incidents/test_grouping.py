@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from flowsieve.ids import new_id
-from flowsieve.incidents.book import IncidentBook, Report
 from flowsieve.incidents.grouping import MAX_NEW_IN_SLOT
+from flowsieve.incidents.repository import IncidentRepository, Report
 from flowsieve.incidents.sightings import sight
 from flowsieve.incidents.traits import SLOT_SECONDS
 from flowsieve.store.sqlite import SqliteStore
@@ -14,7 +14,7 @@ START = 1_800_000_000.0
 
 @pytest.fixture
 def book(tmp_path):
-    return IncidentBook(SqliteStore(tmp_path / "store.sqlite"))
+    return IncidentRepository(SqliteStore(tmp_path / "store.sqlite"))
 
 
 def flows(count, src="10.0.0.1", dst="10.0.0.2", port=80, seconds=60, score=5.0, start=START):
@@ -126,7 +126,7 @@ def test_scattered_flows_overflow_into_one_incident_with_exact_counts(book):
 
 
 def test_a_full_book_evicts_closed_and_then_the_least_pressing(tmp_path):
-    book = IncidentBook(SqliteStore(tmp_path / "store.sqlite"), capacity=3)
+    book = IncidentRepository(SqliteStore(tmp_path / "store.sqlite"), capacity=3)
     for size in (40, 20, 1):
         listed = record(book, flows(size, src=host(size), dst=host(size)))
     book.set_state(listed[0].id, "closed")

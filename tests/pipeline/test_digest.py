@@ -1,7 +1,7 @@
 import pytest
 
-from flowsieve.pipeline.activity import Activity
 from flowsieve.pipeline.service import Service
+from flowsieve.server.activity import Activity
 from flowsieve.store.sqlite import SqliteStore
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from flowsieve.errors import NotFound
 from flowsieve.incidents.suppressions import Suppression
-from flowsieve.store.ledger import Ledger
+from flowsieve.store.collection import Collection
 from flowsieve.store.protocol import META, WrongStoreFormat, check_format
 from flowsieve.store.redis import RedisStore
 from flowsieve.store.sqlite import SqliteStore
@@ -46,10 +46,10 @@ def test_pages_follow_rank_and_exclude_the_upper_bound(connect):
 
 
 def test_a_failed_plan_changes_nothing(connect):
-    def plan(draft):
-        draft.put("s", "k0", b"new")
-        draft.delete("s", "k1")
-        assert (draft.get("s", "k0"), draft.get("s", "k1")) == (b"new", None)
+    def plan(transaction):
+        transaction.put("s", "k0", b"new")
+        transaction.delete("s", "k1")
+        assert (transaction.get("s", "k0"), transaction.get("s", "k1")) == (b"new", None)
         raise NotFound("no")
 
     fill(store := connect(), 2)
@@ -69,10 +69,10 @@ def test_concurrent_transactions_lose_no_update(connect):
 
 
 def test_trimming_evicts_the_lowest_and_spares_what_was_just_written(connect):
-    def plan(draft):
-        draft.put("s", "k0", b"again", 0)
-        draft.put("s", "new", b"", 99)
-        return draft.trim("s", 4)
+    def plan(transaction):
+        transaction.put("s", "k0", b"again", 0)
+        transaction.put("s", "new", b"", 99)
+        return transaction.trim("s", 4)
 
     fill(store := connect(), 5)
     assert store.transact("s", plan) == ["k1", "k2"]
@@ -82,14 +82,14 @@ def test_trimming_evicts_the_lowest_and_spares_what_was_just_written(connect):
 def test_a_newer_format_is_refused(connect):
     check_format(store := connect())
     check_format(store)
-    store.transact(META, lambda draft: draft.put(META, "format", b"2"))
+    store.transact(META, lambda transaction: transaction.put(META, "format", b"2"))
     with pytest.raises(WrongStoreFormat, match=r"version 2.*Upgrade"):
         check_format(store)
 
 
-def test_ledgers_agree_and_restore_what_was_lost_but_not_what_was_removed(connect):
+def test_collections_agree_and_restore_what_was_lost_but_not_what_was_removed(connect):
     store = connect()
-    first, second = (Ledger(connect(), "rules", Suppression) for _ in range(2))
+    first, second = (Collection(connect(), "rules", Suppression) for _ in range(2))
     rules = [Suppression(name, datetime.now(UTC), "test") for name in "abc"]
     first.add(rules, lambda _: None)
     second.refresh()

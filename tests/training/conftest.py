@@ -1,6 +1,6 @@
 import pytest
 
-from flowsieve.scoring.model import Model
+from flowsieve.model.model import Model
 from flowsieve_training.options import Options
 from tests.training.sites import site
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from flowsieve import demo
-from flowsieve.flows.dataset import Rows, TrainingSet, load_training_set
+from flowsieve.lifecycle.training_set import Rows, TrainingSet, load_training_set
 
 
 @cache

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flowsieve.scoring.calibration import BULK_LEVELS
+from flowsieve.model.calibration import BULK_LEVELS
 from flowsieve_training.calibration import fit_scale
 
 

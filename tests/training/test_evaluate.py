@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from flowsieve import demo
-from flowsieve.flows.files import read_flows
+from flowsieve.sources.formats.files import read_flows
 from flowsieve_training.evaluation import Curve, evaluate
 from tests.support import run
 

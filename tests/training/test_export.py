@@ -9,9 +9,9 @@ from sklearn.ensemble import IsolationForest
 
 from flowsieve.flows import Schema
 from flowsieve.flows.columns import RATES, WINDOWS
-from flowsieve.scoring.model import Model
-from flowsieve.scoring.session import Session
-from flowsieve.scoring.triplets import DRAWS, draw_pairs
+from flowsieve.model.model import Model
+from flowsieve.model.session import Session
+from flowsieve.model.triplets import DRAWS, draw_pairs
 from flowsieve_training.eanet.detectors import DETECTORS, Isolation, Mahalanobis, Sample
 from flowsieve_training.ensemble import Ensemble
 from flowsieve_training.fusion import Term

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from flowsieve.errors import FlowsieveError
-from flowsieve.flows.dataset import Rows
-from flowsieve.scoring.model import Model
+from flowsieve.lifecycle.training_set import Rows
+from flowsieve.model.model import Model
 from flowsieve_training import training
 from flowsieve_training.evaluation import Curve
 from flowsieve_training.holdout import divide

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from flowsieve.scoring.calibration import BULK_LEVELS, Calibration
+from flowsieve.model.calibration import BULK_LEVELS, Calibration
 
 _KNOTS = 60
 #: Knots closer than this would magnify float32 rounding into the score.

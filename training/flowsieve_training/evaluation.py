@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows import Flows
 from flowsieve.flows.labels import BENIGN
-from flowsieve.scoring.model import Model
+from flowsieve.model.model import Model
 
 Values = NDArray[np.floating]
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows import Matrix
-from flowsieve.flows.dataset import Rows, TrainingSet
+from flowsieve.lifecycle.training_set import Rows, TrainingSet
 
 #: The fewest different ordinary flows that the detectors can be fitted and calibrated on.
 MIN_ROWS = 50

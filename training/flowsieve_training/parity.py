@@ -4,7 +4,7 @@ import numpy as np
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows import Matrix
-from flowsieve.scoring.session import Session
+from flowsieve.model.session import Session
 from flowsieve_training.ensemble import Ensemble
 
 _TOLERANCE = 5e-3

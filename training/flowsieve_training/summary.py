@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from flowsieve.flows.dataset import TrainingSet
 from flowsieve.flows.labels import UNNAMED_ATTACK
+from flowsieve.lifecycle.training_set import TrainingSet
 from flowsieve_training.ensemble import Ensemble
 from flowsieve_training.fusion import Fusion
 from flowsieve_training.hidden import MAX_HIDDEN_SHARE

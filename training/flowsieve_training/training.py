@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows import Matrix
-from flowsieve.flows.dataset import TrainingSet
-from flowsieve.scoring.bundle import Bundle, Manifest
-from flowsieve.scoring.session import Session
+from flowsieve.lifecycle.training_set import TrainingSet
+from flowsieve.model.bundle import Bundle, Manifest
+from flowsieve.model.session import Session
 from flowsieve_training.calibration import fit_scale
 from flowsieve_training.ensemble import Ensemble
 from flowsieve_training.fitting import fit_ensemble

@@ -19,11 +19,11 @@ def demo(
     """Serve a small bundled model and replay simulated traffic through it."""
     use_one_core()
     from flowsieve import logs
-    from flowsieve.api import app
-    from flowsieve.assembly import assemble
     from flowsieve.client import Client, Refused
     from flowsieve.demo import MODEL
     from flowsieve.demo.feed import feed
+    from flowsieve.server import app
+    from flowsieve.server.assembly import assemble
     from flowsieve.settings import Settings
 
     stop = threading.Event()

@@ -20,9 +20,9 @@ def evaluate(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from flowsieve.flows.files import read_flows
-    from flowsieve.scoring.bundle import Bundle
-    from flowsieve.scoring.model import Model
+    from flowsieve.model.bundle import Bundle
+    from flowsieve.model.model import Model
+    from flowsieve.sources.formats.files import read_flows
     from flowsieve_training import evaluation
     from flowsieve_training.report import render
 

@@ -21,7 +21,7 @@ def install(
     """Put a model in service on every replica, after comparing it with the running one."""
     from flowsieve.cli import remote
     from flowsieve.client import Client
-    from flowsieve.scoring.bundle import Bundle
+    from flowsieve.model.bundle import Bundle
 
     if rollback == (model is not None):
         raise FlowsieveError("Give either a model's folder or --rollback.")

@@ -11,9 +11,9 @@ from rich.table import Table
 
 from flowsieve.client import Client, Refused
 from flowsieve.errors import FlowsieveError
-from flowsieve.scoring.bundle import Bundle
-from flowsieve.scoring.comparison import Alerts, compare
-from flowsieve.scoring.verdicts import Verdict, read_verdicts
+from flowsieve.feedback.verdicts import Verdict, read_verdicts
+from flowsieve.lifecycle.comparison import Alerts, compare
+from flowsieve.model.bundle import Bundle
 
 _SWAP_SECONDS = 30
 

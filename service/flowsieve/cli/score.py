@@ -20,11 +20,11 @@ def score(
 ) -> None:
     """Score files of flows, writing one CSV row for each flow, in order."""
     use_one_core()
-    from flowsieve.scoring.bank import Bank
-    from flowsieve.scoring.bundle import Bundle
-    from flowsieve.scoring.files import score_files
-    from flowsieve.scoring.model import Model
-    from flowsieve.scoring.verdicts import load_verdicts
+    from flowsieve.feedback.bank import Bank
+    from flowsieve.feedback.verdicts import load_verdicts
+    from flowsieve.model.bundle import Bundle
+    from flowsieve.model.files import score_files
+    from flowsieve.model.model import Model
     from flowsieve.spreadsheet import defused
 
     if out is not None and out.resolve() in [path.resolve() for path in flows]:

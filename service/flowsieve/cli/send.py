@@ -23,12 +23,12 @@ def send(
     """Replay files of flows or packets to a service. - is standard input."""
     use_one_core()
     from flowsieve import logs
+    from flowsieve.agent.batches import BATCH_ROWS
+    from flowsieve.agent.destinations import FlowsRefused, destination
+    from flowsieve.agent.replay import is_pipe, send_file
+    from flowsieve.agent.sender import Sender
     from flowsieve.sensors import host_sensor
-    from flowsieve.stream.batches import BATCH_ROWS
-    from flowsieve.stream.destinations import FlowsRefused, destination
-    from flowsieve.stream.replay import is_pipe, send_file
-    from flowsieve.stream.sender import Sender
-    from flowsieve.stream.stop import Stop
+    from flowsieve.stop import Stop
 
     rate = math.inf if rate is None else rate
     if not rate > 0:

@@ -22,8 +22,8 @@ def serve(
     given = dict(locals())
     use_one_core()
     from flowsieve import logs
-    from flowsieve.api import app
-    from flowsieve.assembly import assemble
+    from flowsieve.server import app
+    from flowsieve.server.assembly import assemble
     from flowsieve.settings import Settings
 
     settings = Settings.load(**given)

@@ -10,7 +10,7 @@ import typer
 from flowsieve.errors import FlowsieveError
 
 if TYPE_CHECKING:
-    from flowsieve.scoring.bundle import Bundle
+    from flowsieve.model.bundle import Bundle
 
 
 def train(
@@ -72,9 +72,9 @@ def train(
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     from flowsieve.cli import remote
-    from flowsieve.cli.inputs import gather
     from flowsieve.client import Client
-    from flowsieve.scoring.bundle import check_destination
+    from flowsieve.lifecycle.inputs import gather
+    from flowsieve.model.bundle import check_destination
     from flowsieve_training.options import Options
 
     check_destination(out)

@@ -43,9 +43,9 @@ def add(
 
 
 def _objects(paths: list[Path]) -> list[dict[str, Any]]:
-    from flowsieve.flows.files import read_flows, read_tables
-    from flowsieve.flows.inference import infer_schema
-    from flowsieve.scoring.verdicts import check_count
+    from flowsieve.feedback.verdicts import check_count
+    from flowsieve.sources.formats.files import read_flows, read_tables
+    from flowsieve.sources.inference import infer_schema
 
     objects: list[dict[str, Any]] = []
     for path in paths:

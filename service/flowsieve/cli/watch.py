@@ -35,13 +35,13 @@ def watch(
     import logging
 
     from flowsieve import logs
+    from flowsieve.agent.destinations import destination
+    from flowsieve.agent.progress import default_folder, progress_file
+    from flowsieve.agent.replay import is_pipe, send_packets, send_pipe
+    from flowsieve.agent.sender import Sender, Stopped
+    from flowsieve.agent.watcher import Watcher
     from flowsieve.sensors import host_sensor
-    from flowsieve.stream.destinations import destination
-    from flowsieve.stream.progress import default_folder, progress_file
-    from flowsieve.stream.replay import is_pipe, send_packets, send_pipe
-    from flowsieve.stream.sender import Sender, Stopped
-    from flowsieve.stream.stop import Stop
-    from flowsieve.stream.watcher import Watcher
+    from flowsieve.stop import Stop
 
     if bool(path) == bool(interface):
         raise FlowsieveError("Give one thing to watch: a file, a folder, an interface, or -.")

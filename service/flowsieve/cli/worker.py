@@ -40,14 +40,14 @@ def worker(
     import logging
 
     from flowsieve import logs
-    from flowsieve.api.probes import serving_probes
-    from flowsieve.assembly import assemble
     from flowsieve.pipeline import rollout
+    from flowsieve.server.assembly import assemble
+    from flowsieve.server.probes import serving_probes
+    from flowsieve.server.stream.entries import Entries
+    from flowsieve.server.stream.worker import Worker
     from flowsieve.settings import Settings
-    from flowsieve.stream.entries import Entries
-    from flowsieve.stream.names import STREAM
-    from flowsieve.stream.stop import Stop
-    from flowsieve.stream.worker import Worker
+    from flowsieve.stop import Stop
+    from flowsieve.store.streams import STREAM
 
     settings = Settings.load(**given)
     if settings.redis is None:

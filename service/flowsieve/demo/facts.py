@@ -5,7 +5,7 @@ from functools import cache
 import polars as pl
 
 from flowsieve.demo import FLOWS, MODEL
-from flowsieve.scoring.bundle import Bundle
+from flowsieve.model.bundle import Bundle
 
 
 @cache

@@ -13,7 +13,7 @@ import msgspec
 
 from flowsieve.incidents.incident import SUSTAINED, Incident, SampleFlow, Scope, merge_samples
 from flowsieve.incidents.sightings import OWN_EVENT, SPREAD, Sighting
-from flowsieve.store import Draft
+from flowsieve.store import Transaction
 
 INCIDENTS, SAMPLES, LINKS = "incidents", "incident-samples", "incident-links"
 #: Past this many new incidents in one slot, small ones are counted in an overflow incident.
@@ -75,8 +75,8 @@ def _wider(part: Incident) -> Iterator[Scope]:
 
 
 class Grouping:
-    def __init__(self, draft: Draft, now: float) -> None:
-        self._draft, self._now = draft, now
+    def __init__(self, transaction: Transaction, now: float) -> None:
+        self._draft, self._now = transaction, now
         self._changes: dict[str, Change] = {}
 
     def join(self, sightings: Sequence[Sighting]) -> list[Change]:
@@ -88,8 +88,8 @@ class Grouping:
         }
         self._draft.prefetch(LINKS, keys | {_opened_key(one.slot) for one in sightings})
         linked = {one for link in self._links(keys) for one in (link.incident, *link.members)}
-        for shelf in (INCIDENTS, SAMPLES):
-            self._draft.prefetch(shelf, filter(None, linked))
+        for table in (INCIDENTS, SAMPLES):
+            self._draft.prefetch(table, filter(None, linked))
         for sighting in sightings:
             # The transaction may be tried again with the same sightings.
             part = copy.copy(sighting.incident)

@@ -13,17 +13,17 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from flowsieve.flowlog.frames import log_frame
-from flowsieve.flowlog.log import FlowLog
 from flowsieve.flows import Flows
+from flowsieve.history.flow_log.frames import log_frame
+from flowsieve.history.flow_log.log import FlowLog
 from flowsieve.ids import new_id
-from flowsieve.incidents.book import Report
 from flowsieve.incidents.evidence import Evidence, notable_flows
+from flowsieve.incidents.repository import Report
 from flowsieve.incidents.sightings import sight
 from flowsieve.incidents.suppressions import Suppression, suppress
 from flowsieve.incidents.traits import volumes
-from flowsieve.pipeline.activity import Activity
 from flowsieve.pipeline.outcome import Outcome
+from flowsieve.server.activity import Activity
 
 #: A flow this similar to a confirmed attack pages by itself.
 CLOSE_MATCH = 0.95

@@ -3,8 +3,8 @@
 import polars as pl
 
 from flowsieve.errors import Conflict
-from flowsieve.flowlog.log import FlowLog
-from flowsieve.flowlog.sample import MAX_FLOWS
+from flowsieve.history.flow_log.log import FlowLog
+from flowsieve.history.flow_log.sample import MAX_FLOWS
 from flowsieve.pipeline.service import Service
 
 

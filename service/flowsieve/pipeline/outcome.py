@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from flowsieve.feedback.bank import Bank, Scored
 from flowsieve.flows import Flows, Schema
-from flowsieve.pipeline.detector import Detector
-from flowsieve.scoring.bank import Bank, Scored
+from flowsieve.model.scorer import Scorer
 
 
 @dataclass(slots=True)
 class Decision:
-    detector: Detector
+    detector: Scorer
     #: The bank and threshold as they were when the batch was scored.
     bank: Bank
     threshold: float

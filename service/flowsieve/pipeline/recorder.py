@@ -4,9 +4,9 @@ import logging
 import threading
 from collections import Counter, deque
 
-from flowsieve.incidents.book import IncidentBook, Report
-from flowsieve.incidents.eve import EveWriter
 from flowsieve.incidents.incident import SEVERITIES, STATES, Incident
+from flowsieve.incidents.repository import IncidentRepository, Report
+from flowsieve.server.eve import EveWriter
 
 #: Sampled flows are most of a report's memory, so they are what is bounded.
 MAX_WAITING_SAMPLES = 60_000
@@ -23,7 +23,7 @@ def _weight(report: Report) -> int:
 
 
 class Recorder:
-    def __init__(self, book: IncidentBook, eve: EveWriter | None) -> None:
+    def __init__(self, book: IncidentRepository, eve: EveWriter | None) -> None:
         self._book, self._eve = book, eve
         self._waiting: deque[Report] = deque()
         self._writing = threading.Lock()

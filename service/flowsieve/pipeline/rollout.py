@@ -2,8 +2,8 @@
 
 from flowsieve.errors import Conflict
 from flowsieve.flows.meters import METERS
+from flowsieve.model.bundle import Bundle
 from flowsieve.pipeline.service import Service
-from flowsieve.scoring.bundle import Bundle
 
 _LIVE_SENSOR_SECONDS = 600
 

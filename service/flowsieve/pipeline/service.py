@@ -10,26 +10,26 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from flowsieve.errors import StoreUnavailable
-from flowsieve.flowlog.log import FlowLog
+from flowsieve.feedback.verdicts import Verdict
 from flowsieve.flows import Flows, Schema
-from flowsieve.flows.bodies import Format, OpenReader
+from flowsieve.history.flow_log.log import FlowLog
 from flowsieve.incidents.baselines import merge_saved
-from flowsieve.incidents.book import IncidentBook
-from flowsieve.incidents.eve import EveWriter
+from flowsieve.incidents.repository import IncidentRepository
 from flowsieve.incidents.suppressions import Suppression
+from flowsieve.lifecycle.installs import Installs
 from flowsieve.limits import check_explained
-from flowsieve.pipeline.activity import Activity
-from flowsieve.pipeline.detector import Detector
+from flowsieve.model.model import Model
+from flowsieve.model.scorer import Scorer
+from flowsieve.model.session import Device
 from flowsieve.pipeline.digest import Digester
-from flowsieve.pipeline.installs import Installs
 from flowsieve.pipeline.outcome import Decision, Outcome
 from flowsieve.pipeline.recorder import Recorder
-from flowsieve.scoring.model import Model
-from flowsieve.scoring.session import Device
-from flowsieve.scoring.verdicts import Verdict
 from flowsieve.sensors import DEFAULT_SENSOR
-from flowsieve.store import Draft, Store
-from flowsieve.store.ledger import Ledger
+from flowsieve.server.activity import Activity
+from flowsieve.server.eve import EveWriter
+from flowsieve.sources.formats.bodies import Format, OpenReader
+from flowsieve.store import Store, Transaction
+from flowsieve.store.collection import Collection
 from flowsieve.store.protocol import check_format
 
 # A caller that finds this many flows waiting digests them itself, so none is ever dropped.
@@ -50,14 +50,14 @@ class Service:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.store, self.flow_log, self.clock = store, flow_log, clock
-        self.verdicts = Ledger(store, "verdicts", Verdict)
-        self.suppressions = Ledger(store, "suppressions", Suppression)
-        self.incidents = IncidentBook(store)
+        self.verdicts = Collection(store, "verdicts", Verdict)
+        self.suppressions = Collection(store, "suppressions", Suppression)
+        self.incidents = IncidentRepository(store)
         self.installs = Installs(store, model, device)
         self.activity = Activity()
         self.recorder = Recorder(self.incidents, eve)
         #: None in learning mode. It is replaced whole, so a batch never sees half of a swap.
-        self.detector = None if model is None else Detector(model)
+        self.detector = None if model is None else Scorer(model)
         #: Flows since the start: "scored", "unscored" (learning mode), "rejected" and "flagged".
         self.totals: Counter[str] = Counter()
         #: Each lost its batches. That is only logged, so workers look here.
@@ -74,7 +74,7 @@ class Service:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
 
-    def read(self, body: bytes, kind: Format) -> tuple[Detector | None, Schema, Flows]:
+    def read(self, body: bytes, kind: Format) -> tuple[Scorer | None, Schema, Flows]:
         detector = self.detector
         if detector is None:
             return None, *self._open_reader.read(body, kind)
@@ -157,7 +157,7 @@ class Service:
     def _refit(self) -> None:
         model, detector = self.installs.model, self.detector
         if model is not None and (detector is None or detector.model is not model):
-            detector = Detector(model)
+            detector = Scorer(model)
             detector.teach(self.verdicts)
             with suppress(StoreUnavailable):
                 detector.follow(self.store)
@@ -180,8 +180,10 @@ class Service:
         with self._digesting:
             own = self._digester.evidence.baselines.save()
 
-        def plan(draft: Draft) -> None:
-            draft.put(_BASELINES, _BASELINES, merge_saved(draft.get(_BASELINES, _BASELINES), own))
+        def plan(transaction: Transaction) -> None:
+            transaction.put(
+                _BASELINES, _BASELINES, merge_saved(transaction.get(_BASELINES, _BASELINES), own)
+            )
 
         self.store.transact(_BASELINES, plan)
 

@@ -1,5 +1,5 @@
 """What outlives a process and is shared between replicas: one protocol, on SQLite or Redis."""
 
-from flowsieve.store.protocol import Draft, Record, Store
+from flowsieve.store.protocol import Record, Store, Transaction
 
-__all__ = ["Draft", "Record", "Store"]
+__all__ = ["Record", "Store", "Transaction"]

@@ -1,4 +1,4 @@
-"""A store is a set of named shelves. A shelf holds records by key, ordered by a number."""
+"""A store is a set of named tables. A table holds records by key, ordered by a number."""
 
 import math
 from collections import defaultdict
@@ -9,7 +9,7 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.ids import new_id
 
 FORMAT_VERSION = 1
-#: Single values: the format version, each ledger's version, the installed model.
+#: Single values: the format version, each collection's version, the installed model.
 META = "meta"
 
 Result = TypeVar("Result")
@@ -26,11 +26,11 @@ class Record(NamedTuple):
 class Store(Protocol):
     """Every method raises `StoreUnavailable` when the store cannot do as asked."""
 
-    def read(self, shelf: str, keys: Sequence[str]) -> list[bytes | None]: ...
+    def read(self, table: str, keys: Sequence[str]) -> list[bytes | None]: ...
 
     def page(
         self,
-        shelf: str,
+        table: str,
         ranks: Ranks = ALL_RANKS,
         offset: int = 0,
         limit: int = -1,
@@ -38,58 +38,58 @@ class Store(Protocol):
     ) -> list[Record]:
         """Records ranked from `ranks[0]` up to, but not including, `ranks[1]`."""
 
-    def keys(self, shelf: str) -> list[str]: ...
+    def keys(self, table: str) -> list[str]: ...
 
-    def count(self, shelf: str, ranks: Ranks = ALL_RANKS) -> int: ...
+    def count(self, table: str, ranks: Ranks = ALL_RANKS) -> int: ...
 
-    def transact(self, scope: str, plan: Callable[["Draft"], Result]) -> Result:
+    def transact(self, scope: str, plan: Callable[["Transaction"], Result]) -> Result:
         """Durably apply all of `plan`'s changes or none, as if alone among those in `scope`.
 
         `plan` may be run more than once.
         """
 
 
-class Draft:
+class Transaction:
     """Changes that are not yet stored. Reads see them."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        #: By shelf and key; None deletes.
+        #: By table and key; None deletes.
         self.changes: dict[str, dict[str, Record | None]] = defaultdict(dict)
         self._read: dict[str, dict[str, bytes | None]] = defaultdict(dict)
 
-    def prefetch(self, shelf: str, keys: Iterable[str]) -> None:
+    def prefetch(self, table: str, keys: Iterable[str]) -> None:
         """Read many keys in one round trip."""
-        if unread := list(set(keys).difference(self._read[shelf])):
-            self._read[shelf].update(zip(unread, self.store.read(shelf, unread), strict=True))
+        if unread := list(set(keys).difference(self._read[table])):
+            self._read[table].update(zip(unread, self.store.read(table, unread), strict=True))
 
-    def get(self, shelf: str, key: str) -> bytes | None:
-        if key in self.changes.get(shelf, ()):
-            record = self.changes[shelf][key]
+    def get(self, table: str, key: str) -> bytes | None:
+        if key in self.changes.get(table, ()):
+            record = self.changes[table][key]
             return None if record is None else record.value
-        if key not in (read := self._read[shelf]):
-            self.prefetch(shelf, [key])
+        if key not in (read := self._read[table]):
+            self.prefetch(table, [key])
         return read[key]
 
-    def put(self, shelf: str, key: str, value: bytes, rank: float = 0.0) -> None:
-        self.changes[shelf][key] = Record(key, value, rank)
+    def put(self, table: str, key: str, value: bytes, rank: float = 0.0) -> None:
+        self.changes[table][key] = Record(key, value, rank)
 
-    def delete(self, shelf: str, key: str) -> None:
-        self.changes[shelf][key] = None
+    def delete(self, table: str, key: str) -> None:
+        self.changes[table][key] = None
 
-    def trim(self, shelf: str, keep: int) -> list[str]:
+    def trim(self, table: str, keep: int) -> list[str]:
         """Delete the lowest-ranked records that would leave more than `keep`; return their keys."""
-        changes = self.changes[shelf]
-        stored = self.store.count(shelf)
+        changes = self.changes[table]
+        stored = self.store.count(table)
         if stored + len(changes) <= keep:
             return []
-        self.prefetch(shelf, changes)
-        before = self._read[shelf]
+        self.prefetch(table, changes)
+        before = self._read[table]
         growth = sum((new is not None) - (before[key] is not None) for key, new in changes.items())
         excess = stored + growth - keep
         if excess <= 0:
             return []
-        lowest = self.store.page(shelf, limit=excess + len(changes))
+        lowest = self.store.page(table, limit=excess + len(changes))
         doomed = [record.key for record in lowest if record.key not in changes][:excess]
         changes.update(dict.fromkeys(doomed))
         return doomed
@@ -102,10 +102,10 @@ class WrongStoreFormat(FlowsieveError):
 def check_format(store: Store) -> bytes:
     """Refuse a store that a newer release wrote. Returns its epoch, which emptying it changes."""
 
-    def stamp(draft: Draft) -> bytes:
-        fresh = draft.get(META, "epoch") or new_id().encode()
-        draft.put(META, "format", current)
-        draft.put(META, "epoch", fresh)
+    def stamp(transaction: Transaction) -> bytes:
+        fresh = transaction.get(META, "epoch") or new_id().encode()
+        transaction.put(META, "format", current)
+        transaction.put(META, "epoch", fresh)
         return fresh
 
     version, epoch = store.read(META, ["format", "epoch"])

@@ -1,4 +1,4 @@
-"""The store in Redis: each shelf is a hash of values and a sorted set of ranks."""
+"""The store in Redis: each table is a hash of values and a sorted set of ranks."""
 
 import random
 import time
@@ -11,7 +11,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from flowsieve.errors import FlowsieveError, StoreUnavailable
-from flowsieve.store.protocol import ALL_RANKS, Draft, Ranks, Record, Result
+from flowsieve.store.protocol import ALL_RANKS, Ranks, Record, Result, Transaction
 
 PREFIX = "flowsieve:"
 _TIMEOUT_SECONDS = 2.0
@@ -48,13 +48,13 @@ class RedisStore:
     def __init__(self, url: str) -> None:
         self._redis = connect(url)
 
-    def read(self, shelf: str, keys: Sequence[str]) -> list[bytes | None]:
+    def read(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         with reporting():
-            return list(self._redis.hmget(PREFIX + shelf, keys)) if keys else []
+            return list(self._redis.hmget(PREFIX + table, keys)) if keys else []
 
     def page(
         self,
-        shelf: str,
+        table: str,
         ranks: Ranks = ALL_RANKS,
         offset: int = 0,
         limit: int = -1,
@@ -63,7 +63,7 @@ class RedisStore:
         bounds = (ranks[0], f"({ranks[1]}")
         with reporting():
             ranked = self._redis.zrange(
-                _ranks(shelf),
+                _ranks(table),
                 *(reversed(bounds) if descending else bounds),
                 desc=descending,
                 byscore=True,
@@ -72,33 +72,33 @@ class RedisStore:
                 num=limit,
             )
         keys = [key.decode() for key, _ in ranked]
-        values = self.read(shelf, keys)
+        values = self.read(table, keys)
         return [
             Record(key, value, rank)
             for key, value, (_, rank) in zip(keys, values, ranked, strict=True)
             if value is not None
         ]
 
-    def keys(self, shelf: str) -> list[str]:
+    def keys(self, table: str) -> list[str]:
         with reporting():
-            return [key.decode() for key in self._redis.hkeys(PREFIX + shelf)]
+            return [key.decode() for key in self._redis.hkeys(PREFIX + table)]
 
-    def count(self, shelf: str, ranks: Ranks = ALL_RANKS) -> int:
+    def count(self, table: str, ranks: Ranks = ALL_RANKS) -> int:
         with reporting():
-            return int(self._redis.zcount(_ranks(shelf), ranks[0], f"({ranks[1]}"))
+            return int(self._redis.zcount(_ranks(table), ranks[0], f"({ranks[1]}"))
 
-    def transact(self, scope: str, plan: Callable[[Draft], Result]) -> Result:
+    def transact(self, scope: str, plan: Callable[[Transaction], Result]) -> Result:
         guard = f"{PREFIX}writes:{scope}"
         deadline = time.monotonic() + _CONTENTION_SECONDS
         while time.monotonic() < deadline:
             with reporting(), self._redis.pipeline() as pipe:
                 pipe.watch(guard)
-                draft = Draft(self)
-                result = plan(draft)
-                if not any(draft.changes.values()):
+                transaction = Transaction(self)
+                result = plan(transaction)
+                if not any(transaction.changes.values()):
                     return result
                 pipe.multi()
-                _queue(pipe, draft)
+                _queue(pipe, transaction)
                 pipe.incr(guard)
                 try:
                     pipe.execute()
@@ -112,15 +112,15 @@ class RedisStore:
         raise StoreUnavailable("Redis is too busy: other writers kept getting there first.")
 
 
-def _queue(pipe: Any, draft: Draft) -> None:
-    for shelf, changes in draft.changes.items():
+def _queue(pipe: Any, transaction: Transaction) -> None:
+    for table, changes in transaction.changes.items():
         if gone := [key for key, record in changes.items() if record is None]:
-            pipe.hdel(PREFIX + shelf, *gone)
-            pipe.zrem(_ranks(shelf), *gone)
+            pipe.hdel(PREFIX + table, *gone)
+            pipe.zrem(_ranks(table), *gone)
         if records := [record for record in changes.values() if record is not None]:
-            pipe.hset(PREFIX + shelf, mapping={record.key: record.value for record in records})
-            pipe.zadd(_ranks(shelf), {record.key: record.rank for record in records})
+            pipe.hset(PREFIX + table, mapping={record.key: record.value for record in records})
+            pipe.zadd(_ranks(table), {record.key: record.rank for record in records})
 
 
-def _ranks(shelf: str) -> str:
-    return f"{PREFIX}{shelf}:ranks"
+def _ranks(table: str) -> str:
+    return f"{PREFIX}{table}:ranks"

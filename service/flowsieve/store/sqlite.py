@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from flowsieve.errors import StoreUnavailable
-from flowsieve.store.protocol import ALL_RANKS, Draft, Ranks, Record, Result, WrongStoreFormat
+from flowsieve.store.protocol import ALL_RANKS, Ranks, Record, Result, Transaction, WrongStoreFormat
 
 _SETUP = """
     PRAGMA journal_mode = WAL;
@@ -45,19 +45,19 @@ class SqliteStore:
         except sqlite3.Error as error:
             raise StoreUnavailable(f"The store cannot be used: {error}.") from error
 
-    def read(self, shelf: str, keys: Sequence[str]) -> list[bytes | None]:
+    def read(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         found: dict[str, bytes] = {}
         with self._connection() as db:
             for start in range(0, len(keys), _KEYS_AT_ONCE):
                 some = keys[start : start + _KEYS_AT_ONCE]
                 marks = ",".join("?" * len(some))
                 query = f"SELECT key, value FROM records WHERE shelf = ? AND key IN ({marks})"
-                found.update(db.execute(query, (shelf, *some)))
+                found.update(db.execute(query, (table, *some)))
         return [found.get(key) for key in keys]
 
     def page(
         self,
-        shelf: str,
+        table: str,
         ranks: Ranks = ALL_RANKS,
         offset: int = 0,
         limit: int = -1,
@@ -66,30 +66,30 @@ class SqliteStore:
         order = "rank DESC, key DESC" if descending else "rank, key"
         query = f"SELECT key, value, rank {_IN_RANKS} ORDER BY {order} LIMIT ? OFFSET ?"
         with self._connection() as db:
-            return list(map(Record._make, db.execute(query, (shelf, *ranks, limit, offset))))
+            return list(map(Record._make, db.execute(query, (table, *ranks, limit, offset))))
 
-    def keys(self, shelf: str) -> list[str]:
+    def keys(self, table: str) -> list[str]:
         with self._connection() as db:
             return [
-                key for (key,) in db.execute("SELECT key FROM records WHERE shelf = ?", (shelf,))
+                key for (key,) in db.execute("SELECT key FROM records WHERE shelf = ?", (table,))
             ]
 
-    def count(self, shelf: str, ranks: Ranks = ALL_RANKS) -> int:
+    def count(self, table: str, ranks: Ranks = ALL_RANKS) -> int:
         with self._connection() as db:
-            return int(db.execute(f"SELECT count(*) {_IN_RANKS}", (shelf, *ranks)).fetchone()[0])
+            return int(db.execute(f"SELECT count(*) {_IN_RANKS}", (table, *ranks)).fetchone()[0])
 
-    def transact(self, scope: str, plan: Callable[[Draft], Result]) -> Result:
+    def transact(self, scope: str, plan: Callable[[Transaction], Result]) -> Result:
         with self._connection() as db, db:
             db.execute("BEGIN IMMEDIATE")
-            draft = Draft(self)
-            result = plan(draft)
-            for shelf, changes in draft.changes.items():
+            transaction = Transaction(self)
+            result = plan(transaction)
+            for table, changes in transaction.changes.items():
                 db.executemany(
                     "DELETE FROM records WHERE shelf = ? AND key = ?",
-                    [(shelf, key) for key, record in changes.items() if record is None],
+                    [(table, key) for key, record in changes.items() if record is None],
                 )
                 db.executemany(
                     "INSERT OR REPLACE INTO records (shelf, key, value, rank) VALUES (?, ?, ?, ?)",
-                    [(shelf, *record) for record in changes.values() if record is not None],
+                    [(table, *record) for record in changes.values() if record is not None],
                 )
         return result

@@ -1,0 +1,1 @@
+"""What runs beside a meter: following its files or its packets, and sending the flows on."""

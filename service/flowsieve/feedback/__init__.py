@@ -1,0 +1,1 @@
+"""Verdicts, and what they change at once: the anomaly bank, exceptions and the review queue."""

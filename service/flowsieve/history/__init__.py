@@ -1,0 +1,1 @@
+"""What is remembered of the traffic: flows, conversation totals and baselines."""

@@ -1,0 +1,164 @@
+"""Gather training rows from files: trusted benign, unlabelled, and labelled attacks."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flowsieve.errors import TooLarge, UnreadableFlows
+from flowsieve.flows.batch import Flows
+from flowsieve.flows.labels import BENIGN, UNNAMED_ATTACK
+from flowsieve.flows.schema import Matrix, Schema
+from flowsieve.sources.formats.files import read_flows, read_tables
+from flowsieve.sources.inference import infer_schema
+
+#: Rows kept of each kind. Longer inputs are sampled evenly as they are read.
+MAX_ROWS_KEPT = 200_000
+MAX_FAMILIES = 500
+_UNLABELLED = ""
+
+
+@dataclass
+class Rows:
+    """Rows in the order that they were read."""
+
+    values: Matrix
+    #: Seconds since 1970, NaN where the flow has no readable time.
+    times: NDArray[np.float64]
+    #: How many rows these stand for.
+    seen: int
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+@dataclass
+class TrainingSet:
+    schema: Schema
+    benign: Rows
+    unlabelled: Rows
+    attacks: Rows
+    #: The family of each row of `attacks`.
+    attack_names: list[str]
+    #: Columns that are not model inputs, with the reason.
+    left_out: dict[str, str] = field(default_factory=dict)
+    #: How many rows were rejected, by reason.
+    rejected: Counter[str] = field(default_factory=Counter)
+
+
+class _Sample:
+    """A uniform sample of a stream: the rows that drew the lowest random keys."""
+
+    def __init__(self, width: int) -> None:
+        self.seen = 0
+        self._values = [np.empty((0, width), np.float32)]
+        self._facts = [np.empty((0, 2))]  # key, time
+        self._cut = 1.0
+
+    def add(self, values: Matrix, facts: NDArray[np.float64], limit: int) -> None:
+        self.seen += len(values)
+        kept = facts[:, 0] < self._cut
+        self._values.append(values[kept])
+        self._facts.append(facts[kept])
+        if sum(map(len, self._values)) > 1.5 * limit:
+            self.rows(limit)
+
+    def rows(self, limit: int) -> Rows:
+        values, facts = np.concatenate(self._values), np.concatenate(self._facts)
+        if len(values) > limit:
+            self._cut = float(np.partition(facts[:, 0], limit)[limit])
+            kept = facts[:, 0] < self._cut
+            values, facts = values[kept], facts[kept]
+        self._values, self._facts = [values], [facts]
+        return Rows(values, facts[:, 1], self.seen)
+
+
+class Gatherer:
+    """Sorts batches of flows by label, in bounded memory."""
+
+    def __init__(self, schema: Schema, seed: int = 0) -> None:
+        self._schema = schema
+        self._random = np.random.default_rng(seed)
+        self._samples = {key: _Sample(len(schema.features)) for key in (_UNLABELLED, BENIGN)}
+        self._spellings: dict[str, str] = {}
+        self._rejected: Counter[str] = Counter()
+
+    def add(self, batches: Iterable[Flows], default: str = _UNLABELLED) -> None:
+        """Take one source's flows. Rows with no label of their own get `default`."""
+        for batch in batches:
+            self._rejected.update(reason.split(":")[0] for reason in batch.errors.values())
+            flows = batch.accepted()
+            times = flows.endpoints()["time"].to_numpy()
+            facts = np.column_stack([self._random.random(len(flows)), times])
+            if flows.labels is None:
+                self._add(default, flows.values, facts)
+                continue
+            labels = flows.labels.fill_null(default)
+            folded = labels.str.to_lowercase()
+            for first in folded.arg_unique().sort():
+                rows = (folded == folded[first]).to_numpy()
+                self._add(labels[first], flows.values[rows], facts[rows])
+
+    def _add(self, label: str, values: Matrix, facts: NDArray[np.float64]) -> None:
+        key = label.lower()
+        self._spellings.setdefault(key, label)
+        if key not in self._samples:
+            if len(self._samples) - 2 >= MAX_FAMILIES:
+                raise TooLarge(
+                    f"The label column holds more than {MAX_FAMILIES} different labels. "
+                    "It should name the kind of attack, or say benign."
+                )
+            self._samples[key] = _Sample(len(self._schema.features))
+        self._samples[key].add(values, facts, self._limit(key))
+
+    def _limit(self, key: str) -> int:
+        # Families share the room equally, so that a flood does not crowd out a rare attack.
+        normal = key in (_UNLABELLED, BENIGN)
+        return MAX_ROWS_KEPT if normal else MAX_ROWS_KEPT // (len(self._samples) - 2)
+
+    def finish(self, left_out: dict[str, str] | None = None) -> TrainingSet:
+        rows = {key: sample.rows(self._limit(key)) for key, sample in self._samples.items()}
+        unlabelled, benign = rows.pop(_UNLABELLED), rows.pop(BENIGN)
+        if not len(unlabelled) and not len(benign) and self._rejected:
+            reason, count = self._rejected.most_common(1)[0]
+            raise UnreadableFlows(f"No ordinary flows could be read. In {count:,} rows, {reason}.")
+        families = list(rows.values()) or [_Sample(len(self._schema.features)).rows(1)]
+        attacks = Rows(
+            np.concatenate([family.values for family in families]),
+            np.concatenate([family.times for family in families]),
+            sum(family.seen for family in families),
+        )
+        names = [self._spellings[key] for key, family in rows.items() for _ in range(len(family))]
+        return TrainingSet(
+            self._schema, benign, unlabelled, attacks, names, left_out or {}, self._rejected
+        )
+
+
+def load_training_set(
+    flows: Sequence[Path],
+    attacks: Sequence[Path] = (),
+    benign: Sequence[Path] = (),
+    seed: int = 0,
+    confirmed: Callable[[Schema], Iterable[Flows]] = lambda schema: (),
+) -> TrainingSet:
+    """Read every file. A row's own label wins over the option that named its file.
+
+    `confirmed` gives more labelled flows, once the files have settled the schema.
+    """
+    sources = [
+        *((path, _UNLABELLED) for path in flows),
+        *((path, BENIGN) for path in benign),
+        *((path, UNNAMED_ATTACK) for path in attacks),
+    ]
+    heads = [table for path, _ in sources[:16] for table in islice(read_tables(path), 3)]
+    schema, left_out = infer_schema(heads)
+    del heads
+    gatherer = Gatherer(schema, seed)
+    for path, default in sources:
+        gatherer.add(read_flows(path, schema, labels=True), default)
+    gatherer.add(confirmed(schema), UNNAMED_ATTACK)
+    return gatherer.finish(left_out)

@@ -1,0 +1,1 @@
+"""From a flow's measurements to a score and a decision."""

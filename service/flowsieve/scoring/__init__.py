@@ -1,1 +1,0 @@
-"""From feature values to a score and a decision."""

@@ -1,0 +1,1 @@
+"""The edges around the engine: HTTP, the stream worker, background jobs and outputs."""

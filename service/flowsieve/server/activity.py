@@ -1,0 +1,144 @@
+"""Recent traffic and the sensors that sent it, summed over every replica through the store."""
+
+import threading
+
+import msgspec
+import numpy as np
+
+from flowsieve.errors import NotFound, StoreUnavailable
+from flowsieve.model.calibration import Scores
+from flowsieve.sensors import check_sensor_name
+from flowsieve.store import Store, Transaction
+
+#: Sensors past this many are counted together under `OTHER_SENSORS`.
+MAX_SENSORS = 64
+OTHER_SENSORS = "other"
+STEP_SECONDS = 5
+#: The upper edges of the score histogram's bins. A last bin holds the rest.
+SCORE_EDGES = tuple(edge / 4 for edge in range(1, 33))
+
+_STEPS_KEPT = 720
+_ACTIVITY, _SENSORS = "activity", "sensors"
+
+
+class Step(msgspec.Struct):
+    """What arrived in `STEP_SECONDS`."""
+
+    time: int
+    flagged: int = 0
+    rejected: int = 0
+    #: Accepted flows, by sensor.
+    flows: dict[str, int] = {}
+    histogram: list[int] = []
+
+    def add(self, other: "Step") -> None:
+        self.flagged += other.flagged
+        self.rejected += other.rejected
+        for sensor, flows in other.flows.items():
+            self.flows[sensor] = self.flows.get(sensor, 0) + flows
+        pairs = zip(self.histogram or [0] * len(other.histogram), other.histogram, strict=True)
+        self.histogram = [own + theirs for own, theirs in pairs]
+
+
+class Sensor(msgspec.Struct):
+    name: str
+    meter: str
+    flows: int
+    last_seen: float
+
+    def add(self, later: "Sensor") -> None:
+        self.flows += later.flows
+        self.last_seen = max(self.last_seen, later.last_seen)
+        if later.meter != "unknown":
+            self.meter = later.meter
+
+
+class Activity:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._steps: dict[int, Step] = {}
+        self._unpublished: dict[str, Sensor] = {}
+        #: Every replica's sensors, as last read from the store.
+        self.sensors: dict[str, Sensor] = {}
+        self._names: set[str] = set()
+        #: This process's scores since it started.
+        self.histogram = np.zeros(len(SCORE_EDGES) + 1, np.int64)
+        self.score_sum = 0.0
+
+    def admit(self, name: str) -> str:
+        """The name to count a sender under."""
+        if name not in self._names:
+            check_sensor_name(name)
+            if len(self._names) >= MAX_SENSORS:
+                return OTHER_SENSORS
+            self._names.add(name)
+        return name
+
+    def add(
+        self,
+        sensor: str,
+        meter: str,
+        flows: int,
+        rejected: int,
+        flagged: int,
+        scores: Scores,
+        now: float,
+    ) -> None:
+        bins = np.clip(np.ceil(scores / SCORE_EDGES[0]) - 1, 0, len(SCORE_EDGES)).astype(np.intp)
+        histogram = np.bincount(bins, minlength=len(self.histogram))
+        start = int(now // STEP_SECONDS * STEP_SECONDS)
+        with self._lock:
+            self.histogram += histogram
+            self.score_sum += float(scores.sum())
+            step = Step(start, flagged, rejected, {sensor: flows}, histogram.tolist())
+            self._hold([step], [Sensor(sensor, meter, flows, now)])
+
+    def _hold(self, steps: list[Step], sensors: list[Sensor]) -> None:
+        for step in steps:
+            self._steps.setdefault(step.time, Step(step.time)).add(step)
+        for stale in sorted(self._steps)[:-_STEPS_KEPT]:
+            del self._steps[stale]
+        for one in sensors:
+            self._unpublished.setdefault(one.name, Sensor(one.name, one.meter, 0, 0)).add(one)
+
+    def publish(self, store: Store) -> None:
+        with self._lock:
+            steps, self._steps = list(self._steps.values()), {}
+            sensors, self._unpublished = list(self._unpublished.values()), {}
+
+        def plan(transaction: Transaction) -> None:
+            for step in steps:
+                stored = transaction.get(_ACTIVITY, str(step.time))
+                total = msgspec.json.decode(stored, type=Step) if stored else Step(step.time)
+                total.add(step)
+                transaction.put(_ACTIVITY, str(step.time), msgspec.json.encode(total), step.time)
+            for sensor in sensors:
+                stored = transaction.get(_SENSORS, sensor.name)
+                known = Sensor(sensor.name, sensor.meter, 0, 0)
+                known = msgspec.json.decode(stored, type=Sensor) if stored else known
+                known.add(sensor)
+                transaction.put(_SENSORS, sensor.name, msgspec.json.encode(known), known.last_seen)
+            transaction.trim(_ACTIVITY, _STEPS_KEPT)
+            transaction.trim(_SENSORS, MAX_SENSORS + 1)
+
+        if steps:
+            try:
+                store.transact(_ACTIVITY, plan)
+            except StoreUnavailable:
+                with self._lock:
+                    self._hold(steps, sensors)
+                raise
+        records = store.page(_SENSORS)
+        self.sensors = {one.key: msgspec.json.decode(one.value, type=Sensor) for one in records}
+        self._names = {*self.sensors, *list(self._unpublished)} - {OTHER_SENSORS}
+
+    def recent(self, store: Store, since: float) -> list[Step]:
+        records = store.page(_ACTIVITY, (since, np.inf))
+        return [msgspec.json.decode(record.value, type=Step) for record in records]
+
+    def retire(self, store: Store, name: str) -> None:
+        self.publish(store)
+        if name not in self.sensors:
+            raise NotFound("No sensor has that name.")
+        store.transact(_ACTIVITY, lambda transaction: transaction.delete(_SENSORS, name))
+        self.publish(store)

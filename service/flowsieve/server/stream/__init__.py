@@ -1,0 +1,1 @@
+"""Flows that arrive through a Redis stream."""

@@ -1,0 +1,1 @@
+"""CSV, JSON, Arrow, Parquet and packets, read into cells and then into flows."""

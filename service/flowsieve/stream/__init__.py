@@ -1,1 +1,0 @@
-"""Sources that keep coming: followed files, live packets, and Redis Streams."""
