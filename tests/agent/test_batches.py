@@ -13,7 +13,7 @@ from flowsieve.agent.replay import file_batches
 from flowsieve.flows import Flows
 from flowsieve.sources.formats.bodies import BodyReader
 from flowsieve.sources.formats.files import read_flows, read_tables
-from flowsieve.sources.inference import infer_schema
+from flowsieve.sources.registry import infer_schema
 from tests.support import shared
 
 

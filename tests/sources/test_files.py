@@ -16,8 +16,9 @@ from flowsieve import demo
 from flowsieve.errors import FlowsieveError, UnreadableFlows, WrongColumns
 from flowsieve.flows import Flows, Schema
 from flowsieve.flows.columns import COLUMNS, FEATURES, GAPS, RATES
+from flowsieve.sources.decoder import Decoder
 from flowsieve.sources.formats import arrow, files
-from flowsieve.sources.formats.bodies import BodyReader, OpenReader
+from flowsieve.sources.formats.bodies import BodyReader
 from flowsieve.sources.formats.files import read_flows
 from flowsieve.sources.formats.objects import ObjectReader
 from tests.sources.variants import HEADER, ROWS, VARIANTS, as_csv
@@ -240,13 +241,17 @@ def test_keys_that_pandas_escapes_take_the_typed_decoder(monkeypatch):
 
 
 def test_with_no_model_a_small_table_does_not_decide_what_later_flows_are():
-    reader = OpenReader()
-    assert reader.read(b'{"flow_duration": 5, "tot_fwd_pkts": 2}', "json")[0].meter == "table"
-    schema, flows = reader.read(VARIANTS["json"][0], "json")
+    decoder = Decoder()
+
+    def read(body, kind):
+        return decoder.decode(body, kind, "sensor")[2:]
+
+    assert read(b'{"flow_duration": 5, "tot_fwd_pkts": 2}', "json")[0].meter == "table"
+    schema, flows = read(VARIANTS["json"][0], "json")
     assert schema == SCHEMA
     np.testing.assert_array_equal(flows.values, CLEAN)
-    assert reader.read(b"a,b,c\n1,2,\n", "csv")[0].features == ("a", "b")
-    assert reader.read(b"a,b,c\n1,2,3\n", "csv")[0].features == ("a", "b", "c")
+    assert read(b"a,b,c\n1,2,\n", "csv")[0].features == ("a", "b")
+    assert read(b"a,b,c\n1,2,3\n", "csv")[0].features == ("a", "b", "c")
 
 
 def test_text_that_looks_like_the_end_of_a_flow_does_not_cut_a_long_array():

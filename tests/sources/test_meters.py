@@ -13,7 +13,7 @@ from flowsieve.flows.columns import FEATURES, GAPS, RATES
 from flowsieve.flows.meters import METERS
 from flowsieve.sources.formats.bodies import BodyReader
 from flowsieve.sources.formats.files import read_flows, read_tables
-from flowsieve.sources.inference import infer_schema
+from flowsieve.sources.registry import infer_schema
 from tests.support import shared
 
 OUTPUTS = {

@@ -7,7 +7,7 @@ import pytest
 from flowsieve.errors import FlowsieveError, UnreadableFlows, WrongColumns
 from flowsieve.flows import Flows
 from flowsieve.sources.formats.files import read_flows, read_tables
-from flowsieve.sources.inference import infer_schema
+from flowsieve.sources.registry import infer_schema
 from tests.support import shared
 
 

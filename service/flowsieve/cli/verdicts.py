@@ -45,7 +45,7 @@ def add(
 def _objects(paths: list[Path]) -> list[dict[str, Any]]:
     from flowsieve.feedback.verdicts import check_count
     from flowsieve.sources.formats.files import read_flows, read_tables
-    from flowsieve.sources.inference import infer_schema
+    from flowsieve.sources.registry import infer_schema
 
     objects: list[dict[str, Any]] = []
     for path in paths:

@@ -1,4 +1,4 @@
-"""The one way in for flows, for training and for serving."""
+"""What a flow is: the flow table, a source's measurements, and facts about their columns."""
 
 from flowsieve.flows.batch import Flows
 from flowsieve.flows.schema import Matrix, Schema

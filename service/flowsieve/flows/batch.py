@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from flowsieve.flows.addresses import canonical_addresses
 from flowsieve.flows.columns import IDENTITY
 from flowsieve.flows.schema import Matrix, Schema
 from flowsieve.flows.times import epoch_seconds
@@ -60,10 +61,6 @@ class Flows:
         """src_ip, dst_ip, src_port, dst_port, protocol and time; null where unreadable."""
         given = pl.DataFrame([self._column(name) for name in IDENTITY[1:-1]])
 
-        def address(name: str) -> pl.Expr:
-            text = pl.col(name).cast(pl.String).str.strip_chars().str.slice(0, 64)
-            return pl.when(text != "").then(text)
-
         def number(name: str) -> pl.Expr:
             cells = pl.col(name)
             if given[name].dtype == pl.String:
@@ -72,7 +69,7 @@ class Flows:
             return cells.cast(pl.UInt16, strict=False).cast(pl.Int32)
 
         return given.select(
-            *map(address, ("src_ip", "dst_ip")),
+            *(canonical_addresses(given[name]) for name in ("src_ip", "dst_ip")),
             *map(number, ("src_port", "dst_port", "protocol")),
             time=epoch_seconds(self.text("timestamp")),
         )

@@ -102,12 +102,21 @@ class MeterTest:
         meter = max(_DIALECTS, key=lambda name: votes[name])
         return meter if votes[meter] else "unknown"
 
+    def possible(self, values: NDArray[np.float32]) -> list[str]:
+        """The dialects that the rows do not rule out."""
+        return [meter for meter in _DIALECTS if not self.contradicts(values, meter)]
+
     def contradicts(self, values: NDArray[np.float32], meter: str) -> bool:
         """Whether most of the rows that show their meter show another one."""
         if meter not in _DIALECTS:
             return False
         counts = zip(_CANDIDATES, self._counts(values), strict=True)
         return sum(-count if meter in candidates else count for candidates, count in counts) > 0
+
+
+def source_name(source: str) -> str:
+    """A source in plain words."""
+    return METERS.get(source) or f"{METERS['table']} ({source})"
 
 
 def wrong_meter(found: str, expected: str) -> WrongMeter:

@@ -1,5 +1,6 @@
 """The columns that a model takes, and where to find them in a header."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,6 +48,34 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def is_cicflowmeter(self) -> bool:
         return self.meter not in ("table", "nfstream")
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:12]
+
+    @property
+    def kind(self) -> str:
+        """The kind of record, which for CICFlowMeter covers every dialect."""
+        return "cicflowmeter" if self.is_cicflowmeter else self.meter
+
+    @cached_property
+    def source(self) -> str:
+        """The name that its flows and its model go by. Each other table has one of its own."""
+        if self.meter != "table":
+            return self.meter
+        return f"table-{hashlib.sha256(' '.join(sorted(self.places)).encode()).hexdigest()[:6]}"
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each feature's position, by its canonical name."""
+        return {canonical(name): place for place, name in enumerate(self.features)}
+
+    def resembles(self, other: "Schema") -> bool:
+        """Whether most of these measurements are among the other's."""
+        return 2 * len(self.places.keys() & other.places) > len(self.places)
+
+    def of_meter(self, meter: str) -> "Schema":
+        return self if meter == self.meter else msgspec.structs.replace(self, meter=meter)
 
     @cached_property
     def codes(self) -> dict[str, dict[str, int]]:

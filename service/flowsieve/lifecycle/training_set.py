@@ -14,7 +14,7 @@ from flowsieve.flows.batch import Flows
 from flowsieve.flows.labels import BENIGN, UNNAMED_ATTACK
 from flowsieve.flows.schema import Matrix, Schema
 from flowsieve.sources.formats.files import read_flows, read_tables
-from flowsieve.sources.inference import infer_schema
+from flowsieve.sources.registry import infer_schema
 
 #: Rows kept of each kind. Longer inputs are sampled evenly as they are read.
 MAX_ROWS_KEPT = 200_000

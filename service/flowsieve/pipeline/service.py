@@ -27,7 +27,8 @@ from flowsieve.pipeline.recorder import Recorder
 from flowsieve.sensors import DEFAULT_SENSOR
 from flowsieve.server.activity import Activity
 from flowsieve.server.eve import EveWriter
-from flowsieve.sources.formats.bodies import Format, OpenReader
+from flowsieve.sources.decoder import Decoder
+from flowsieve.sources.formats.bodies import Format
 from flowsieve.store import Store, Transaction
 from flowsieve.store.collection import Collection
 from flowsieve.store.protocol import check_format
@@ -63,7 +64,7 @@ class Service:
         #: Each lost its batches. That is only logged, so workers look here.
         self.failed_digests = 0
         self._digester = Digester(self.activity, flow_log)
-        self._open_reader = OpenReader()
+        self._open_reader = Decoder()
         self._backlog: list[Outcome] = []
         self._backlog_flows = 0
         self._counting, self._digesting = threading.Lock(), threading.Lock()
@@ -77,7 +78,7 @@ class Service:
     def read(self, body: bytes, kind: Format) -> tuple[Scorer | None, Schema, Flows]:
         detector = self.detector
         if detector is None:
-            return None, *self._open_reader.read(body, kind)
+            return None, *self._open_reader.decode(body, kind, DEFAULT_SENSOR)[2:]
         return detector, detector.reader.schema, detector.reader.read(body, kind)
 
     def score(

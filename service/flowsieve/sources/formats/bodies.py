@@ -2,18 +2,16 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Literal
 
-from flowsieve.errors import UnreadableFlows, WrongColumns, WrongMeter
+from flowsieve.errors import UnreadableFlows
 from flowsieve.flows.batch import Flows
-from flowsieve.flows.schema import UNKNOWN_CATEGORY, Schema
+from flowsieve.flows.schema import Schema
 from flowsieve.limits import check_rows
 from flowsieve.sources.formats.arrow import read_arrow
 from flowsieve.sources.formats.cells import Table, to_flows
 from flowsieve.sources.formats.files import json_blocks, read_delimited
 from flowsieve.sources.formats.objects import ObjectReader, objects_table, split_json, split_lines
-from flowsieve.sources.inference import ALWAYS_EMPTY, MAX_CATEGORIES, infer_schema
 
 Format = Literal["json", "ndjson", "csv", "arrow"]
 
@@ -30,7 +28,6 @@ FORMATS: dict[str, Format] = {
     "application/csv": "csv",
     "text/tab-separated-values": "csv",
 }
-_ROWS_TO_INFER_FROM = 2_000
 # Decoded JSON takes more memory than its text, so a longer body is read in blocks.
 _WHOLE_BYTES = 8 * 2**20
 
@@ -56,42 +53,12 @@ class BodyReader:
         return flows
 
 
-class OpenReader:
-    """Reads flows when there is no model to say what they should be."""
-
-    def __init__(self) -> None:
-        #: The last reader, and the columns that it was made for.
-        self._last: tuple[BodyReader, set[str]] | None = None
-
-    def read(self, body: bytes, kind: Format) -> tuple[Schema, Flows]:
-        if self._last is not None:
-            reader, columns = self._last
-            with suppress(UnreadableFlows, WrongColumns, WrongMeter):
-                # Another table may hold all of these columns and more, which must not be lost.
-                if reader.schema.is_cicflowmeter or set(_head(body, kind, 1).header) == columns:
-                    flows = reader.read(body, kind)
-                    if not _meets_new_category(reader.schema, flows):
-                        return reader.schema, flows
-        table = _head(body, kind, _ROWS_TO_INFER_FROM)
-        schema, left_out = infer_schema([table])
-        reader = BodyReader(schema)
-        flows = reader.read(body, kind)
-        # A column that is empty so far may not stay so.
-        self._last = None if ALWAYS_EMPTY in left_out.values() else (reader, set(table.header))
-        return schema, flows
-
-
-def _head(body: bytes, kind: Format, rows: int) -> Table:
+def head_table(body: bytes, kind: Format, rows: int) -> Table:
+    """The first rows under their own column names, for when there is no schema yet."""
     if kind not in ("json", "ndjson"):
         return next(_tables(body, kind, None))
     start = body if len(body) <= _WHOLE_BYTES else next(_blocks(body, kind))
     return objects_table((split_json if kind == "json" else split_lines)(start)[:rows])
-
-
-def _meets_new_category(schema: Schema, flows: Flows) -> bool:
-    unknown = (flows.values[:, len(schema.numeric) :] == UNKNOWN_CATEGORY).any(axis=0)
-    sizes = map(len, schema.codes.values())
-    return any(new and size < MAX_CATEGORIES for new, size in zip(unknown, sizes, strict=True))
 
 
 def _blocks(body: bytes, kind: Format) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Choose a schema from the flows themselves."""
+"""Any other table of flows. Its measurements are chosen from its own columns."""
 
 import re
 from collections.abc import Sequence
@@ -8,16 +8,13 @@ import polars as pl
 
 from flowsieve.errors import WrongColumns
 from flowsieve.flows.columns import (
-    EXTRAS,
     FAMILY_COLUMNS,
-    FEATURES,
-    GAPS,
     IDENTITY,
-    RATES,
     canonical,
 )
-from flowsieve.flows.schema import Schema, kind_of
-from flowsieve.sources.formats.cells import Table, category_text, parse_numbers, to_flows
+from flowsieve.flows.schema import Schema
+from flowsieve.sources.formats.cells import Table, category_text, parse_numbers
+from flowsieve.sources.source import Decoded, Fields
 
 MAX_CATEGORIES = 100
 ALWAYS_EMPTY = "always empty"
@@ -33,32 +30,22 @@ _IDENTIFIES = re.compile(
 )
 
 
-def infer_schema(tables: Sequence[Table]) -> tuple[Schema, dict[str, str]]:
-    """The schema for these samples, and each column that was left out with the reason."""
-    kind = kind_of(tables[0].header)
-    if kind != "unknown":
-        return _own_columns(tables, kind)
-    shared = set.intersection(*(set(map(canonical, table.header)) for table in tables))
-    features = FEATURES + tuple(name for name in EXTRAS if name in shared)
-    schema = Schema("unknown", features, may_be_blank=RATES + GAPS)
-    missing = [name for name in FEATURES if name not in map(canonical, tables[0].header)]
-    if missing:
-        raise WrongColumns(
-            f"These are CICFlowMeter flows, but they lack {', '.join(missing)}. "
-            "Use the meter's whole output."
-        )
-    alike = [table for table in tables if set(features) <= set(map(canonical, table.header))]
-    values = np.concatenate([to_flows(table, schema).values for table in alike])
-    left_out = {
-        name.strip(): _reason_to_leave(name) or "not one of the shared measurements"
-        for name in tables[0].header
-        if canonical(name) not in features
-    }
-    meter = schema.meter_test.identify(values)
-    return Schema(meter, features, may_be_blank=schema.may_be_blank), left_out
+def recognises(header: Sequence[str]) -> bool:
+    return True
 
 
-def _reason_to_leave(name: str) -> str | None:
+def fields(decoded: Decoded) -> Fields:
+    """Under the names of Argus and UNSW-NB15."""
+    return decoded.measured(
+        duration="dur",
+        src_packets="spkts",
+        dst_packets="dpkts",
+        src_bytes="sbytes",
+        dst_bytes="dbytes",
+    )
+
+
+def reason_to_leave(name: str) -> str | None:
     key = canonical(name)
     if _GIVES_LABEL_AWAY.fullmatch(key):
         return "gives the label away"
@@ -69,7 +56,7 @@ def _reason_to_leave(name: str) -> str | None:
     return None
 
 
-def _own_columns(tables: Sequence[Table], meter: str) -> tuple[Schema, dict[str, str]]:
+def schema(tables: Sequence[Table]) -> tuple[Schema, dict[str, str]]:
     numeric: list[str] = []
     blank: list[str] = []
     categories: dict[str, tuple[str, ...]] = {}
@@ -78,7 +65,7 @@ def _own_columns(tables: Sequence[Table], meter: str) -> tuple[Schema, dict[str,
     for name in sorted(
         {name.strip() for name in tables[0].header}, key=lambda n: (canonical(n), n)
     ):
-        if reason := _reason_to_leave(name):
+        if reason := reason_to_leave(name):
             left_out[name] = reason
             continue
         cells = pl.concat([_cells(table, name) for table in tables])
@@ -101,7 +88,7 @@ def _own_columns(tables: Sequence[Table], meter: str) -> tuple[Schema, dict[str,
             "The table has fewer than two numeric columns to learn from. Give flows from "
             "CICFlowMeter, or another table of per-flow measurements."
         )
-    return Schema(meter, (*numeric, *categories), categories, tuple(blank)), left_out
+    return Schema("table", (*numeric, *categories), categories, tuple(blank)), left_out
 
 
 def _cells(table: Table, name: str) -> pl.Series:
