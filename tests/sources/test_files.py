@@ -13,9 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowsieve import demo
-from flowsieve.errors import FlowsieveError, UnreadableFlows, WrongColumns
+from flowsieve.errors import FlowsieveError, TooLarge, UnreadableFlows, WrongColumns
 from flowsieve.flows import Flows, Schema
 from flowsieve.flows.columns import COLUMNS, FEATURES, GAPS, RATES
+from flowsieve.limits import MAX_BODY_BYTES
 from flowsieve.sources.decoder import Decoder
 from flowsieve.sources.formats import arrow, files
 from flowsieve.sources.formats.bodies import BodyReader
@@ -298,3 +299,21 @@ def test_an_arrow_stream_is_read_in_pieces_that_keep_their_dictionaries(tmp_path
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(UnreadableFlows, match="not readable Arrow"):
         list(read_flows(path, SCHEMA))
+
+
+def test_a_long_array_is_cut_between_flows_whatever_they_hold(read, monkeypatch):
+    monkeypatch.setattr(files, "_BLOCK_CHARS", 7_001)
+    odd = {"src_ip": '}, {"a', "tags": [{"a": 1}, {"b": 2}]}
+    flows = read(json.dumps([dict(zip(HEADER, row, strict=True)) | odd for row in ROWS]).encode())
+    np.testing.assert_array_equal(flows.values, CLEAN)
+
+
+def test_a_small_arrow_body_that_claims_too_much_is_refused_unopened(monkeypatch):
+    packed, options = io.BytesIO(), pyarrow.ipc.IpcWriteOptions(compression="zstd")
+    table = pyarrow.table({"a": ["x" * (MAX_BODY_BYTES + 1)]})
+    with pyarrow.ipc.new_stream(packed, table.schema, options=options) as writer:
+        writer.write_table(table)
+    monkeypatch.delattr(pl, "read_ipc_stream")
+    assert packed.tell() < 10_000
+    with pytest.raises(TooLarge):
+        arrow.read_arrow(packed.getvalue())

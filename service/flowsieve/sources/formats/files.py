@@ -2,12 +2,13 @@
 
 import gzip
 import io
+import json
 import re
 import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal, cast
 
@@ -30,7 +31,9 @@ _BINARY = (GZIP, _PARQUET, _ZIP, arrow.FILE_MAGIC, arrow.MARKER, *packets.MAGIC)
 _ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[{\]]")
 _OBJECT_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{[ \t]*\"")
 _OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{\s*\"")
-_BETWEEN_OBJECTS = re.compile(r'(?s).*\}\s*(,)\s*\{\s*"')
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+# Only where each value ends is wanted, so its numbers are not worked out.
+_SCANNER = json.JSONDecoder(parse_float=len, parse_int=len, object_pairs_hook=len)
 
 #: A piece of a file: a table, or JSON text with whether it is one object a line.
 Piece = Table | tuple[bytes, bool]
@@ -115,8 +118,9 @@ def _pieces(path: Path, schema: Schema | None) -> Iterator[Piece]:
             with _on_disk(path, stream, zipped) as plain:
                 yield from _slices(scan(plain, glob=False))
         elif head.startswith(arrow.MARKER):
-            for frame in arrow.read_stream(stream):
-                yield from _slices(frame.lazy())
+            with _on_disk(path, stream, zipped) as plain:
+                for frame in arrow.read_stream(plain):
+                    yield from _slices(frame.lazy())
         elif head.startswith(packets.MAGIC):
             with _on_disk(path, stream, zipped) as plain, packets.metered(plain) as flows:
                 yield from read_delimited(flows, schema)
@@ -159,12 +163,16 @@ def _line_blocks(text: io.TextIOWrapper) -> Iterator[str]:
 
 
 def _array_blocks(text: io.TextIOWrapper) -> Iterator[str]:
-    """Cut one long array of flat objects into several short ones."""
+    """Cut one long array into several short ones."""
     block = text.read(_BLOCK_CHARS)
     while more := text.read(_BLOCK_CHARS):
-        cut = _BETWEEN_OBJECTS.match(block)
-        if cut is None:
-            raise UnreadableFlows("this JSON is not an array of flat flow objects.")
-        yield block[: cut.start(1)] + "]"
-        block = "[" + block[cut.end(1) :] + more
+        end = start = block.find("[") + 1
+        with suppress(ValueError, RecursionError):  # The last value runs on into `more`.
+            while True:
+                at = cast(re.Match[str], _BETWEEN_VALUES.match(block, end)).end()
+                end = _SCANNER.raw_decode(block, at)[1]
+        if end == start or block[: start - 1].strip():
+            raise UnreadableFlows("this is not valid JSON, or not an array of flow objects.")
+        yield block[:end] + "]"
+        block = "[" + (block[end:] + more).lstrip().removeprefix(",")
     yield block

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
@@ -23,9 +23,8 @@ from flowsieve.sources.formats.typed import NOT_JSON, Packed, TypedDecoder, unpa
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*")\s*:')
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 _LOOSE_ROWS = 2_000
-# Long bodies are read in pieces, so that each one's Python floats stay in the processor's cache,
-# and so that a bad row slows only its own piece.
-_PIECE_BYTES, _PIECE_LINES = 160 * 2**10, 80
+# Lines are read in pieces, so that a bad one slows only its own piece.
+_PIECE_LINES = 80
 
 
 class _Sifted(NamedTuple):
@@ -45,12 +44,9 @@ class ObjectReader:
 
     def read_json(self, body: bytes) -> Flows:
         """One flow object, or an array of them."""
-        if len(body) > _PIECE_BYTES:
-            # A cut that falls inside a flow leaves a piece that is not JSON.
-            with suppress(UnreadableFlows):
-                return self._finish(map(self._sift_array, _small_arrays(body)))
         sifted = self._sift_array(body)
         if sifted.typed and not sifted.others:
+            check_rows(sifted.typed.rows)
             return sifted.typed.decoder.flows([sifted.typed])
         return self._finish([sifted])
 
@@ -206,17 +202,6 @@ def objects_table(rows: Sequence[bytes]) -> Table:
     check_header(header)
     cells = {str(at): [_cell(flow.get(key)) for flow in flows] for at, key in enumerate(header)}
     return Table(header, pl.DataFrame(cells, dict.fromkeys(cells, pl.String)))
-
-
-def _small_arrays(body: bytes) -> Iterator[bytes]:
-    view, start = memoryview(body), body.find(b"[", 0, 64) + 1
-    if not start or body[: start - 1].strip():
-        yield body
-        return
-    while (cut := body.find(b"},", start + _PIECE_BYTES)) > 0:
-        yield b"".join((b"[", view[start : cut + 1], b"]"))
-        start = cut + 2
-    yield b"".join((b"[", view[start:]))
 
 
 def _quote_constants(body: bytes) -> bytes:
