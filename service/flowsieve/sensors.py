@@ -9,10 +9,10 @@ DEFAULT_SENSOR = "default"
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,62}", re.ASCII)
 
 
-def check_sensor_name(name: str) -> None:
+def check_sensor_name(name: str, of: str = "sensor") -> None:
     if not _NAME.fullmatch(name):
         raise UnreadableFlows(
-            "A sensor's name is up to 63 letters, digits, dots, dashes and underscores."
+            f"A {of}'s name is up to 63 letters, digits, dots, dashes and underscores."
         )
 
 

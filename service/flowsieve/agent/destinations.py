@@ -32,13 +32,15 @@ class Receipt:
     flagged: int | None = None
     #: Why each rejected row of the batch was rejected.
     rejected: dict[int, str] = field(default_factory=dict)
+    #: What the service wants the sender to know, such as that these flows have no model.
+    notice: str | None = None
 
 
 class Destination(Protocol):
     #: Without its credentials.
     url: str
 
-    def take(self, batch: Batch, sensor: str) -> Receipt:
+    def take(self, batch: Batch, sensor: str, site: str | None = None) -> Receipt:
         """Raises `Unreachable` where trying again may work."""
 
 
@@ -51,6 +53,7 @@ class _Reply(msgspec.Struct):
     model: str | None
     is_anomaly: list[bool | None]
     rejected: list[_Rejection]
+    notice: str | None = None
 
 
 class HttpDestination:
@@ -58,12 +61,12 @@ class HttpDestination:
         self._client = Client(url, "sensor", _TIMEOUT_SECONDS)
         self.url = self._client.url
 
-    def take(self, batch: Batch, sensor: str) -> Receipt:
+    def take(self, batch: Batch, sensor: str, site: str | None = None) -> Receipt:
         headers = {
             "Content-Type": _MEDIA_TYPES[batch.kind],
             "Idempotency-Key": batch.key,
             "X-Flowsieve-Sensor": sensor,
-        }
+        } | ({"X-Flowsieve-Site": site} if site else {})
         try:
             answer = self._client.call("POST", "/score", content=batch.body, headers=headers)
             reply = msgspec.json.decode(answer.content, type=_Reply)
@@ -77,7 +80,7 @@ class HttpDestination:
                 raise FlowsRefused(str(refusal)) from refusal
             raise
         flagged = None if reply.model is None else reply.is_anomaly.count(True)
-        return Receipt(flagged, {one.row: one.reason for one in reply.rejected})
+        return Receipt(flagged, {one.row: one.reason for one in reply.rejected}, reply.notice)
 
 
 class RedisDestination:
@@ -86,8 +89,9 @@ class RedisDestination:
         parts = urlsplit(url)
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
-    def take(self, batch: Batch, sensor: str) -> Receipt:
+    def take(self, batch: Batch, sensor: str, site: str | None = None) -> Receipt:
         entry = {"body": batch.body, "format": batch.kind, "sensor": sensor, "batch": batch.key}
+        entry |= {"site": site} if site else {}
         try:
             with reporting():
                 if self._redis.xlen(STREAM) >= MAX_ENTRIES:

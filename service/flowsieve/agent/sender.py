@@ -31,14 +31,17 @@ class Sender:
         stop: Stop,
         rate: float = math.inf,
         patience: float = math.inf,
+        site: str | None = None,
     ) -> None:
         check_sensor_name(sensor)
+        if site is not None:
+            check_sensor_name(site, "site")
         self.destination, self.stop = destination, stop
         self._sensor, self._rate, self._patience = sensor, rate, patience
         self.sent = self.rejected = 0
         self.flagged: int | None = None
         self._due = self._reported_at = -math.inf
-        self._shown = 0
+        self._shown, self._site, self._notices = 0, site, set[str]()
 
     def send(self, batch: Batch, source: str) -> None:
         if (early := self._due - time.monotonic()) > 0 and self.stop.wait(early):
@@ -50,7 +53,7 @@ class Sender:
         pauses, answered, warned = back_off(), time.monotonic(), None
         while True:
             try:
-                receipt = self.destination.take(batch, self._sensor)
+                receipt = self.destination.take(batch, self._sensor, self._site)
             except Unreachable as error:
                 now = time.monotonic()
                 answered = now if isinstance(error, StreamFull) else answered
@@ -69,6 +72,9 @@ class Sender:
     def _count(self, batch: Batch, receipt: Receipt, source: str) -> None:
         self.sent += len(batch.places)
         self.rejected += len(receipt.rejected)
+        if receipt.notice and receipt.notice not in self._notices:
+            self._notices.add(receipt.notice)
+            log.warning("%s", receipt.notice)
         if receipt.flagged is not None:
             self.flagged = (self.flagged or 0) + receipt.flagged
         if (now := time.monotonic()) - self._reported_at > _REPORT_SECONDS:

@@ -28,6 +28,13 @@ Sensor = Annotated[
         show_default="this host's name",
     ),
 ]
+Site = Annotated[
+    str | None,
+    Option(
+        envvar="FLOWSIEVE_SITE",
+        help="Keeps this network's private addresses apart from those of other sites.",
+    ),
+]
 
 # These default to None so that FLOWSIEVE_* variables can apply; `Settings` has the defaults.
 Model = Annotated[Path | None, Option(help="A model's folder.")]

@@ -19,6 +19,7 @@ def send(
         float | None, Option(help="Flows a second.", show_default="as fast as they are taken")
     ] = None,
     sensor: options.Sensor = None,
+    site: options.Site = None,
 ) -> None:
     """Replay files of flows or packets to a service. - is standard input."""
     use_one_core()
@@ -39,7 +40,7 @@ def send(
             raise FlowsieveError(f"{path} is not a file.")
     logs.configure()
     name = host_sensor() if sensor is None else sensor
-    sender = Sender(destination(to), name, Stop.on_signals(), rate, _PATIENCE_SECONDS)
+    sender = Sender(destination(to), name, Stop.on_signals(), rate, _PATIENCE_SECONDS, site)
     rows = math.ceil(min(rate / _BATCHES_A_SECOND, BATCH_ROWS))
     try:
         for path in flows:

@@ -20,6 +20,7 @@ def watch(
         str | None, Option(help="Capture packets here, even if a file has the same name.")
     ] = None,
     sensor: options.Sensor = None,
+    site: options.Site = None,
     state: Annotated[
         Path | None,
         Option(
@@ -53,7 +54,7 @@ def watch(
     logs.configure(log_format or "text")
     log = logging.getLogger(__name__)
     name = host_sensor() if sensor is None else sensor
-    sender = Sender(destination(to), name, Stop.on_signals())
+    sender = Sender(destination(to), name, Stop.on_signals(), site=site)
     url = sender.destination.url
     log.info("Sending %s to %s as sensor %s.", interface or path, url, name)
     if interface:
