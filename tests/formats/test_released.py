@@ -91,6 +91,7 @@ def test_a_flow_log_opens_whole(sample, tmp_path):
             pl.read_csv(sample / "flows.csv").filter(src_ip="192.0.2.9")["packets"]
         )
         assert len(logged(address="2001:0DB8:0:0:0:0:0:1")) == 5
+        assert len(logged(address="2001:db8::1")) == 5
 
 
 def test_watch_goes_on_from_its_saved_state(sample, tmp_path):

@@ -24,6 +24,8 @@ from flowsieve.incidents.suppressions import Suppression, suppress
 from flowsieve.incidents.traits import volumes
 from flowsieve.pipeline.outcome import Outcome
 from flowsieve.server.activity import Activity
+from flowsieve.sources.registry import flow_table
+from flowsieve.sources.source import Decoded
 
 #: A flow this similar to a confirmed attack pages by itself.
 CLOSE_MATCH = 0.95
@@ -104,7 +106,11 @@ class Digester:
         if not len(flows):
             return _no_evidence(0)
         if self._log is not None:
-            self._log.append(log_frame(schema, flows.values, facts, sensor, meter))
+            decoded = Decoded(schema.of_meter(meter).source, meter, schema, flows)
+            table = flow_table(decoded, sensor).with_columns(
+                facts["score"], facts["flagged"], start=pl.from_epoch(facts["time"] * 1e6, "us")
+            )
+            self._log.append(log_frame(decoded, table))
         rate = 0.0
         if decision is not None:
             rate = decision.detector.model.calibration.false_alert_rate

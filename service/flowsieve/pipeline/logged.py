@@ -18,7 +18,8 @@ def current_log(service: Service) -> FlowLog:
 
 
 def logged_sample(service: Service, limit: int = MAX_FLOWS) -> pl.DataFrame:
-    flows = current_log(service).sample(limit)
+    log = current_log(service)
+    flows = log.sample(next(iter(log.sources()), ""), limit)
     if flows.is_empty():
         raise Conflict("No flows have been gathered yet. Send some: flowsieve watch PATH --to URL")
     return flows

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from flowsieve.history.flow_log.frames import upgraded
+
 
 class Part(NamedTuple):
     written: float
@@ -23,10 +25,14 @@ class Part(NamedTuple):
         return self.folder / self.name
 
 
-def encode(frame: pl.DataFrame, rows_at_once: int | None = None) -> memoryview:
+def encode(
+    frame: pl.DataFrame, rows_at_once: int | None = None, footer: dict[str, str] | None = None
+) -> memoryview:
     buffer = io.BytesIO()
     # LZ4 is the log's largest cost, but the cheapest way to fit twice the flows under its cap.
-    frame.write_parquet(buffer, compression="lz4", statistics=False, row_group_size=rows_at_once)
+    frame.write_parquet(
+        buffer, compression="lz4", statistics=False, row_group_size=rows_at_once, metadata=footer
+    )
     return buffer.getbuffer()
 
 
@@ -93,6 +99,6 @@ def read(
 ) -> pl.DataFrame | None:
     """None for a file that has been deleted or damaged."""
     try:
-        return query(pl.scan_parquet(part.path, glob=False)).collect()
-    except (OSError, pl.exceptions.PolarsError):
+        return query(upgraded(pl.scan_parquet(part.path, glob=False))).collect()
+    except (OSError, ValueError, pl.exceptions.PolarsError):
         return None

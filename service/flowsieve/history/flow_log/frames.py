@@ -8,42 +8,65 @@ import polars as pl
 from numpy.typing import NDArray
 
 from flowsieve.flows import Matrix, Schema
-from flowsieve.flows.columns import canonical
+from flowsieve.flows.addresses import canonical_addresses
 from flowsieve.flows.likeness import alike_together
-from flowsieve.flows.schema import OTHER_CATEGORY
+from flowsieve.flows.table import START
+from flowsieve.measurements import as_columns, schema_of
+from flowsieve.sources.formats.cells import Table, to_flows
+from flowsieve.sources.source import Decoded
 
 # Prefixed, so that they cannot clash with a table's own columns.
 SCORE, FLAGGED = "flowsieve_score", "flowsieve_is_anomaly"
 SENSOR, METER, DRAW = "flowsieve_sensor", "flowsieve_meter", "flowsieve_draw"
+SITE, SOURCE = "flowsieve_site", "flowsieve_source"
 #: Each row's place as it arrived. It is not written.
 PLACE = "flowsieve_place"
+#: The columns that the log adds to what the meter wrote.
+ADDED = (SCORE, FLAGGED, SENSOR, SITE, SOURCE, METER, DRAW)
+#: How many layouts may each have a file that is still growing.
+MAX_LAYOUTS = 16
 _BLOCK_ROWS = 2_048
 
 
-def log_frame(
-    schema: Schema, values: Matrix, facts: pl.DataFrame, sensor: str, meter: str
-) -> pl.DataFrame:
-    """Flows under their canonical names, so that `train` reads a log file like any other."""
-    order, columns = _arranged(values)
-    features = pl.from_numpy(columns, list(schema.features), orient="row")
-    if schema.categories:
-        features = features.with_columns(
-            pl.col(name)
-            .cast(pl.Int32)
-            .replace_strict(dict(enumerate(texts)), default=OTHER_CATEGORY)
-            for name, texts in schema.categories.items()
-        )
+def log_frame(decoded: Decoded, flows: pl.DataFrame) -> pl.DataFrame:
+    """Flows under their canonical names, so that `train` reads a log file like any other.
+
+    `flows` is the flow table of the same rows, with their `score` and whether they were `flagged`.
+    """
+    order, columns = _arranged(decoded.flows.values)
     endpoints = ["src_ip", "dst_ip", "src_port", "dst_port"]
-    if "protocol" not in map(canonical, schema.features):
+    if "protocol" not in decoded.schema.places:
         endpoints.append("protocol")
-    names = {"time": "timestamp", "score": SCORE, "flagged": FLAGGED}
+    names = {"score": SCORE, "flagged": FLAGGED, "sensor": SENSOR, "site": SITE, "source": SOURCE}
     return (
-        facts[[*endpoints, *names]][order]
+        flows.select(*endpoints, START.alias("timestamp"), *names)[order]
         .rename(names)
-        .with_columns(
-            pl.lit(sensor).alias(SENSOR), pl.lit(meter).alias(METER), pl.Series(PLACE, order)
-        )
-        .hstack(features)
+        .with_columns(pl.Series(PLACE, order), pl.lit(decoded.meter).alias(METER))
+        .hstack(as_columns(decoded.schema, columns))
+    )
+
+
+def _measurement_names(columns: list[str]) -> list[str]:
+    return [name for name in columns[columns.index(METER) + 1 :] if name not in ADDED]
+
+
+def as_decoded(logged: pl.DataFrame) -> Decoded:
+    """Logged flows of one source and meter, as they were decoded."""
+    source, meter = logged[SOURCE][0], logged[METER][0]
+    schema = schema_of(meter, logged[_measurement_names(logged.columns)])
+    return Decoded(source, meter, schema, to_flows(Table.of(logged), schema))
+
+
+def upgraded(scan: pl.LazyFrame) -> pl.LazyFrame:
+    """The first release logged no site or source, and each address as its meter wrote it."""
+    columns = scan.collect_schema().names()
+    if SOURCE in columns:
+        return scan
+    table = Schema("table", tuple(_measurement_names(columns))).source
+    return scan.with_columns(
+        pl.col("src_ip", "dst_ip").map_batches(canonical_addresses, pl.String),
+        pl.lit("").alias(SITE),
+        pl.col(METER).replace("table", table).alias(SOURCE),
     )
 
 
@@ -69,5 +92,5 @@ def _layout(columns: tuple[str, ...]) -> str:
 
 
 def layout_of(frame: pl.DataFrame) -> str:
-    """Frames with the same layout can share a file."""
-    return _layout(tuple(f"{name} {kind}" for name, kind in frame.schema.items()))
+    """Frames of one source with the same columns can share a file."""
+    return _layout((frame[SOURCE][0], *(f"{name} {kind}" for name, kind in frame.schema.items())))
