@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ from flowsieve.errors import TooLarge, UnreadableFlows
 from flowsieve.flows.batch import Flows
 from flowsieve.flows.labels import BENIGN, UNNAMED_ATTACK
 from flowsieve.flows.schema import Matrix, Schema
-from flowsieve.sources.formats.files import read_flows, read_tables
+from flowsieve.inputs import Input, read_as, tables
 from flowsieve.sources.registry import infer_schema
 
 #: Rows kept of each kind. Longer inputs are sampled evenly as they are read.
@@ -139,9 +138,9 @@ class Gatherer:
 
 
 def load_training_set(
-    flows: Sequence[Path],
-    attacks: Sequence[Path] = (),
-    benign: Sequence[Path] = (),
+    flows: Sequence[Input],
+    attacks: Sequence[Input] = (),
+    benign: Sequence[Input] = (),
     seed: int = 0,
     confirmed: Callable[[Schema], Iterable[Flows]] = lambda schema: (),
 ) -> TrainingSet:
@@ -154,11 +153,11 @@ def load_training_set(
         *((path, BENIGN) for path in benign),
         *((path, UNNAMED_ATTACK) for path in attacks),
     ]
-    heads = [table for path, _ in sources[:16] for table in islice(read_tables(path), 3)]
+    heads = [table for path, _ in sources[:16] for table in islice(tables(path), 3)]
     schema, left_out = infer_schema(heads)
     del heads
     gatherer = Gatherer(schema, seed)
     for path, default in sources:
-        gatherer.add(read_flows(path, schema, labels=True), default)
+        gatherer.add(read_as(path, schema, labels=True), default)
     gatherer.add(confirmed(schema), UNNAMED_ATTACK)
     return gatherer.finish(left_out)

@@ -82,15 +82,19 @@ class Decoder:
     def decode_table(self, table: Table) -> Decoded:
         return self._identify(lambda schema: to_flows(table, schema), lambda: [table], None)[0]
 
+    def decode_tables(self, tables: Sequence[Table], last: str | None = None) -> Decoded:
+        """Pieces of one input. Rows that do not show their dialect take `last`."""
+        return self._identify(
+            lambda schema: Flows.concat([to_flows(one, schema) for one in tables]),
+            lambda: tables,
+            last,
+        )[0]
+
     def decode_file(self, path: Path, labels: bool = False) -> Iterator[Decoded]:
         """A file is from one source, which its start decides."""
         heads = list(islice(read_tables(path), 3))
         with naming(path):
-            first, _ = self._identify(
-                lambda schema: Flows.concat([to_flows(one, schema) for one in heads]),
-                lambda: heads,
-                None,
-            )
+            first = self.decode_tables(heads)
         heads.clear()
         for flows in read_flows(path, first.schema, labels):
             yield first._replace(flows=flows)

@@ -11,7 +11,7 @@ from flowsieve.flows import Matrix, Schema
 from flowsieve.flows.addresses import canonical_addresses
 from flowsieve.flows.likeness import alike_together
 from flowsieve.flows.table import START
-from flowsieve.measurements import as_columns, schema_of
+from flowsieve.history.flow_log.measurements import as_columns, schema_of
 from flowsieve.sources.formats.cells import Table, to_flows
 from flowsieve.sources.source import Decoded
 
