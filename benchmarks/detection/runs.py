@@ -90,7 +90,7 @@ class Runs:
     def __init__(self, data: Path, cache: Path) -> None:
         self.data = data
         # A change to this code starts a fresh cache. An upgraded library does not.
-        self._cache = cache / _digest(b"".join(map(Path.read_bytes, _sources())))
+        self._cache = cache / _checksum(b"".join(map(Path.read_bytes, _sources())))
         self._cache.mkdir(parents=True, exist_ok=True)
         self._last: tuple = (None, None)
 
@@ -99,7 +99,7 @@ class Runs:
 
     def __call__(self, case: Case) -> Result:
         sizes = [path.stat().st_size for path in datasets.files(self.data / case.dataset)]
-        path = self._cache / f"{_digest(repr((case, sizes)).encode())}.npz"
+        path = self._cache / f"{_checksum(repr((case, sizes)).encode())}.npz"
         if not path.exists():
             truth, outputs, summary = self._run(case)
             partial = path.with_suffix(".part.npz")
@@ -150,5 +150,5 @@ def _sources() -> list[Path]:
     return [path for path in product if path.name not in reporting] + own
 
 
-def _digest(content: bytes) -> str:
+def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Retraining from a service keeps what the running model was taught."""
+"""Retraining from a service keeps what the running model had learnt."""
 
 import os
 import subprocess
@@ -89,7 +89,7 @@ def test_a_verdict_counts_once_and_leaves_with_its_undo_unless_it_was_exported(
     assert "no longer stored: 3." in said
 
 
-def test_a_seed_attack_counts_once_and_yields_to_a_benign_verdict(
+def test_a_training_attack_counts_once_and_yields_to_a_benign_verdict(
     server, successor, demo_model, tmp_path
 ):
     first = demo_model.bundle
@@ -103,7 +103,7 @@ def test_a_seed_attack_counts_once_and_yields_to_a_benign_verdict(
     assert "benign verdicts contradict" in said
 
 
-def test_another_meters_seed_attacks_are_left_out(successor, demo_model):
+def test_another_meters_training_attacks_are_left_out(successor, demo_model):
     other = variant(schema=msgspec.structs.replace(demo_model.schema, meter="legacy"))
     second, said = successor(other)
     assert not labels(second) and "left out. They are from legacy" in said

@@ -82,14 +82,14 @@ def test_a_verdict_that_the_model_cannot_read_is_held_and_changes_nothing(
     np.testing.assert_array_equal(later.score(values).scores, bank.score(values).scores)
 
 
-def test_a_quieter_stops_half_way_to_an_attack_and_spares_higher_scores():
-    quieters = exceptions.choose_quieters(np.array([[0.0]]), np.array([4.0]), np.array([[2.0]]))
+def test_an_exception_stops_half_way_to_an_attack_and_spares_higher_scores():
+    chosen = exceptions.choose_exceptions(np.array([[0.0]]), np.array([4.0]), np.array([[2.0]]))
     flows, scores = np.array([[0.9], [1.1], [0.0]]), np.array([4.0, 4.0, 5.0])
-    assert quieters.cover(flows, scores).tolist() == [True, False, False]
+    assert chosen.cover(flows, scores).tolist() == [True, False, False]
 
 
-def test_repeats_share_a_quieter_and_the_first_flows_get_the_room():
-    places = 10.0 * np.arange(exceptions.MAX_QUIETERS + 50)[:, None]
+def test_repeats_share_an_exception_and_the_first_flows_get_the_room():
+    places = 10.0 * np.arange(exceptions.MAX_EXCEPTIONS + 50)[:, None]
     flows = places.repeat(3, axis=0)
-    quieters = exceptions.choose_quieters(flows, np.full(len(flows), 4.0), np.empty((0, 1)))
-    np.testing.assert_array_equal(quieters.centres, places[: exceptions.MAX_QUIETERS])
+    chosen = exceptions.choose_exceptions(flows, np.full(len(flows), 4.0), np.empty((0, 1)))
+    np.testing.assert_array_equal(chosen.centres, places[: exceptions.MAX_EXCEPTIONS])

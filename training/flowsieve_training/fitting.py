@@ -1,4 +1,4 @@
-"""Which members each starting point gets, and what each is taught."""
+"""Which members each starting point gets, and what each learns from."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from flowsieve_training.nearest import Nearest
 from flowsieve_training.options import Progress
 from flowsieve_training.preprocessing import MinMax, Preprocessor, Views
 from flowsieve_training.student import Student
-from flowsieve_training.teacher import Lesson, ranks, teach
+from flowsieve_training.teacher import PseudoLabels, grade, ranks
 from flowsieve_training.triplet.scorer import DEFAULT, FLOW_POSITIONS, PUBLISHED, TripletScorer
 
 _FIRST_LEVEL = "Fitting EA-NET's five detectors, 10 folds each"
@@ -50,20 +50,22 @@ def fit_ensemble(
         )
         suspicion = triplet.towers(scaled) @ FLOW_POSITIONS
         share = hidden_share(suspicion, rows)
-        lesson = Lesson(rows.labelled, ranks(suspicion, rows) > share, share)
+        pseudo_labels = PseudoLabels(rows.labelled, ranks(suspicion, rows) > share, share)
     else:
         progress("Learning from the labelled attacks, and looking for more", 0.05)
-        lesson, student = _teach_student(views, rows, seed, random)
+        pseudo_labels, student = _fit_student(views, rows, seed, random)
         progress("Training the triplet scorer", 0.5)
-        attack_weights = np.where(rows.labelled, 10.0, lesson.attack)
-        triplet = TripletScorer(views.encoded, attack_weights, 1.0 * lesson.normal, DEFAULT, random)
+        attack_weights = np.where(rows.labelled, 10.0, pseudo_labels.attack)
+        triplet = TripletScorer(
+            views.encoded, attack_weights, 1.0 * pseudo_labels.normal, DEFAULT, random
+        )
 
     progress(_FIRST_LEVEL, 0.6)
-    first = FirstLevel(sample, lesson.normal, random)
+    first = FirstLevel(sample, pseudo_labels.normal, random)
     progress("Training EA-NET's autoencoder and second level", 0.75)
-    taught = lesson.taught
+    assigned = pseudo_labels.assigned
     second = SecondLevel(
-        first.out_of_fold[taught], views.scaled[taught], lesson.attack[taught], random
+        first.out_of_fold[assigned], views.scaled[assigned], pseudo_labels.attack[assigned], random
     )
     terms = fusion.AS_PUBLISHED if as_published else fusion.with_labels(int(rows.labelled.sum()))
     return Ensemble(
@@ -74,17 +76,17 @@ def fit_ensemble(
         triplet,
         min_max,
         student,
-        hidden_share=lesson.hidden_share,
+        hidden_share=pseudo_labels.hidden_share,
     )
 
 
-def _teach_student(
+def _fit_student(
     views: Views[Matrix], rows: Learning, seed: int, random: np.random.Generator
-) -> tuple[Lesson, Student]:
+) -> tuple[PseudoLabels, Student]:
     if rows.labelled.sum() < MANY_LABELS:
-        lesson, grades = teach(views, rows, random)
-        return lesson, Student.imitating(grades, seed)
-    lesson = Lesson(rows.labelled, rows.trusted, 0.0)
+        pseudo_labels, grades = grade(views, rows, random)
+        return pseudo_labels, Student.imitating(grades, seed)
+    pseudo_labels = PseudoLabels(rows.labelled, rows.trusted, 0.0)
     if rows.unlabelled.any():
-        lesson = teach(views, rows, random)[0]
-    return lesson, Student.classifying(views.logs, lesson, seed)
+        pseudo_labels = grade(views, rows, random)[0]
+    return pseudo_labels, Student.classifying(views.logs, pseudo_labels, seed)

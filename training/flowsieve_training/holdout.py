@@ -15,7 +15,7 @@ MIN_ROWS = 50
 MAX_LEARNING_ROWS = 40_000
 #: With this many trusted benign rows, the calibration needs no unlabelled ones.
 ENOUGH_TRUSTED = 2_000
-#: With this many labelled attacks, the labels teach more than the teacher's grades do.
+#: With this many labelled attacks, the labels are a better target than the teacher's grades.
 MANY_LABELS = 1_000
 _BLOCKS = 60
 

@@ -8,7 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from flowsieve.flows import Matrix
 from flowsieve_training.graph import Graph
 from flowsieve_training.hidden import Values
-from flowsieve_training.teacher import CLEAR_GRADE, Grades, Lesson
+from flowsieve_training.teacher import CLEAR_GRADE, Grades, PseudoLabels
 from flowsieve_training.trees import Tree, export_trees
 
 _CLEAR_LOG_ODDS = 3.0
@@ -34,7 +34,7 @@ class Student:
         return Student(model.fit(grades.logs, grades.scores, grades.weights), CLEAR_GRADE)
 
     @staticmethod
-    def classifying(logs: Matrix, lesson: Lesson, seed: int) -> "Student":
+    def classifying(logs: Matrix, pseudo_labels: PseudoLabels, seed: int) -> "Student":
         model = HistGradientBoostingClassifier(
             max_iter=100,
             max_depth=10,
@@ -44,7 +44,8 @@ class Student:
             **_SHARED,
         )
         return Student(
-            model.fit(logs[lesson.taught], lesson.attack[lesson.taught]), _CLEAR_LOG_ODDS
+            model.fit(logs[pseudo_labels.assigned], pseudo_labels.attack[pseudo_labels.assigned]),
+            _CLEAR_LOG_ODDS,
         )
 
     def predict(self, logs: Matrix) -> Values:

@@ -1,7 +1,7 @@
 """Find the attacks that hide among the unlabelled rows, so that the members learn from them too.
 
 None of this is served, so it can afford hundreds of trees and neighbour searches. It only decides
-what the served members are taught.
+what the served members learn from.
 """
 
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ _NEAR = 0.02
 
 
 @dataclass(frozen=True)
-class Lesson:
+class PseudoLabels:
     """A row in neither mask is too doubtful to learn from."""
 
     attack: Mask
@@ -44,7 +44,7 @@ class Lesson:
     hidden_share: float
 
     @property
-    def taught(self) -> Mask:
+    def assigned(self) -> Mask:
         return self.attack | self.normal
 
 
@@ -65,52 +65,56 @@ def ranks(scores: NDArray[np.floating], rows: Learning) -> Values:
     return shares
 
 
-def teach(
+def grade(
     views: Views[Matrix], rows: Learning, random: np.random.Generator
-) -> tuple[Lesson, Grades]:
+) -> tuple[PseudoLabels, Grades]:
     real = slice(len(rows.values))
     logs, scaled = _with_blends(views, rows.labelled, random)
-    # How lonely a flow is tells a lot: on some networks attacks crowd together, on others the
-    # normal traffic does. It is given twice, so that the trees try it more often. Labelled rows
-    # count as neighbours too, or the clue would give the label away.
+    # Nearest-neighbour distances tell a lot: on some networks attacks are dense, on others the
+    # normal traffic is. They are given twice, so that the trees try them more often. Labelled rows
+    # count as neighbours too, or the distances would give the label away.
     everyone = np.ones_like(rows.labelled)
-    loneliness = np.log(_neighbours(scaled, everyone, 10)[0][:, [0, 2, 9]], dtype=np.float32)
-    clues = np.hstack([logs, loneliness, loneliness])
+    to_neighbours = np.log(_neighbours(scaled, everyone, 10)[0][:, [0, 2, 9]], dtype=np.float32)
+    features = np.hstack([logs, to_neighbours, to_neighbours])
 
-    with_clues, prior_odds = _vote(clues, rows.labelled, ~rows.labelled, 150, 3, random)
+    with_distances, prior_odds = _vote(features, rows.labelled, ~rows.labelled, 150, 3, random)
     without, _ = _vote(logs, rows.labelled, ~rows.labelled, 150, 3, random)
-    first = (with_clues + without)[real] / 2
+    first = (with_distances + without)[real] / 2
     limit = credible_share(first, prior_odds, rows)
     distances, nearest = _neighbours(scaled, rows.labelled, 5)
     estimate = share_estimator(first, prior_odds, views.scaled, nearest[real], rows)
     rough = min(estimate(first), limit)
     # Hidden attacks among the negatives hold down the very families that are commonest.
-    second, _ = _vote(clues, rows.labelled, ranks(first, rows) > 0.75 * rough, 200, 6, random)
+    second, _ = _vote(features, rows.labelled, ranks(first, rows) > 0.75 * rough, 200, 6, random)
     # The first estimate runs high. The second runs low, because each labelled attack has had its
     # neighbours cleaned away, which flatters it.
     share = (rough + min(estimate(second[real] + 0.1 * first), limit)) / 2
     rank = ranks(second[real] + first, rows)
-    lesson = Lesson(rank < 0.55 * share, rank > 1.35 * share, share)
+    pseudo_labels = PseudoLabels(rank < 0.55 * share, rank > 1.35 * share, share)
 
     # Boosting on the clear cases finds the edges of whole clusters. Until those are out of the
     # negatives, the votes within a flood are noise.
-    odds = _boost(logs, lesson, rows, random)
+    odds = _boost(logs, pseudo_labels, rows, random)
     benign = rows.trusted | (rows.unlabelled & ((odds[real] < 0) | (rank > 2 * MAX_HIDDEN_SHARE)))
-    third, _ = _vote(clues, rows.labelled, benign, 200, 6, random)
+    third, _ = _vote(features, rows.labelled, benign, 200, 6, random)
 
     # Suspects gain for being far from normal traffic, and lose for fitting the labelled attacks
     # less well than those fit each other.
-    remoteness = np.log(_neighbours(scaled, benign, 3)[0].mean(axis=1)).clip(-1, 1.2)
+    to_normal = np.log(_neighbours(scaled, benign, 3)[0].mean(axis=1)).clip(-1, 1.2)
     reach = distances.mean(axis=1) + 0.3
     misfit = np.log(reach / reach[nearest].mean(axis=1)).clip(0, 1.5)
-    scores = odds + 6 * (second + third) + expit(odds) * (2 * remoteness - 4 * misfit)
+    scores = odds + 6 * (second + third) + expit(odds) * (2 * to_normal - 4 * misfit)
     weights = np.repeat([1, 0.3], [len(rows.values), _BLENDS])
-    return replace(lesson, normal=lesson.normal & benign), Grades(logs, scores, weights)
+    return replace(pseudo_labels, normal=pseudo_labels.normal & benign), Grades(
+        logs, scores, weights
+    )
 
 
-def _boost(logs: Matrix, lesson: Lesson, rows: Learning, random: np.random.Generator) -> Values:
+def _boost(
+    logs: Matrix, pseudo_labels: PseudoLabels, rows: Learning, random: np.random.Generator
+) -> Values:
     """The log-odds that each row is an attack."""
-    taught = np.flatnonzero(lesson.taught)
+    assigned = np.flatnonzero(pseudo_labels.assigned)
     # Rows whose class was given count tenfold, unless they are trusted ones and already plentiful.
     weighty = rows.labelled | (rows.trusted & (10 * rows.trusted.sum() < rows.unlabelled.sum()))
     booster = HistGradientBoostingClassifier(
@@ -123,7 +127,7 @@ def _boost(logs: Matrix, lesson: Lesson, rows: Learning, random: np.random.Gener
         max_bins=127,
         early_stopping=False,
         random_state=int(random.integers(2**31)),
-    ).fit(logs[taught], lesson.attack[taught], np.where(weighty, 10, 1)[taught])
+    ).fit(logs[assigned], pseudo_labels.attack[assigned], np.where(weighty, 10, 1)[assigned])
     return np.asarray(booster.decision_function(logs))
 
 
@@ -156,23 +160,28 @@ def _neighbours(scaled: Matrix, among: Mask, count: int) -> tuple[Values, NDArra
 
 
 def _vote(
-    clues: Matrix, attacks: Mask, others: Mask, trees: int, ratio: int, random: np.random.Generator
+    features: Matrix,
+    attacks: Mask,
+    others: Mask,
+    trees: int,
+    ratio: int,
+    random: np.random.Generator,
 ) -> tuple[Values, float]:
     """Bagged extra trees: each row's votes from those that did not see it, and a bag's odds."""
     positives, negatives = np.flatnonzero(attacks), np.flatnonzero(others)
     bagged = max(1, min(int(0.85 * len(positives)), _ATTACKS_PER_BAG))
     against = min(ratio * max(bagged, 60), len(negatives) // 2)
     is_attack = np.arange(bagged + against) < bagged
-    votes, voters = np.zeros(len(clues)), np.zeros(len(clues))
+    votes, voters = np.zeros(len(features)), np.zeros(len(features))
     for _ in range(trees):
         bag = np.concatenate(
             [random.choice(positives, bagged, False), random.choice(negatives, against, False)]
         )
         model = ExtraTreeClassifier(random_state=int(random.integers(2**31)))
-        tree = model.fit(clues[bag], is_attack, check_input=False).tree_
-        unseen = np.ones(len(clues))
+        tree = model.fit(features[bag], is_attack, check_input=False).tree_
+        unseen = np.ones(len(features))
         unseen[bag] = 0
-        votes += unseen * tree.value[:, 0, 1][tree.apply(clues)]
+        votes += unseen * tree.value[:, 0, 1][tree.apply(features)]
         voters += unseen
     # A lone labelled attack is in every bag.
     return np.where(voters > 0, votes / np.maximum(voters, 1), 1.0), bagged / against

@@ -22,7 +22,7 @@ from flowsieve_training.options import Options, Progress
 from flowsieve_training.parity import check_parity
 from flowsieve_training.summary import FEW_LABELS, Summary
 
-MAX_SEED_ATTACKS = 1_000
+MAX_ATTACKS_KEPT = 1_000
 MAX_REFERENCES = 16_000
 
 
@@ -77,13 +77,13 @@ def _fit(data: TrainingSet, options: Options, progress: Progress) -> Trained:
     calibration = fit_scale(benign, options.false_alert_rate, verified)
 
     summary = Summary.of(data, options, ensemble, len(benign), from_trusted, verified, export_error)
-    seeds = _spread_over_families(data.attack_names, random)
-    names = tuple(data.attack_names[row] for row in seeds)
+    kept = _spread_over_families(data.attack_names, random)
+    names = tuple(data.attack_names[row] for row in kept)
     manifest = Manifest(
         data.schema, calibration, names, options.seed, summary.as_json(), summary.notes()
     )
     references = normal[random.permutation(len(normal))[:MAX_REFERENCES]]
-    return Trained(Bundle(manifest, graph, data.attacks.values[seeds], references), ensemble)
+    return Trained(Bundle(manifest, graph, data.attacks.values[kept], references), ensemble)
 
 
 def _suspicion(
@@ -109,9 +109,9 @@ def _suspicion(
 
 
 def _spread_over_families(names: list[str], random: np.random.Generator) -> NDArray[np.intp]:
-    """Row numbers of the seed attacks: one from each family in turn, until there are enough."""
+    """Row numbers of the attacks to keep: one from each family in turn, until there are enough."""
     families, turns = np.array(names), np.empty(len(names))
     for family in dict.fromkeys(names):
         rows = families == family
         turns[rows] = random.permutation(int(rows.sum()))
-    return np.sort(np.argsort(turns, kind="stable")[:MAX_SEED_ATTACKS])
+    return np.sort(np.argsort(turns, kind="stable")[:MAX_ATTACKS_KEPT])

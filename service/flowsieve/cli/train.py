@@ -24,7 +24,7 @@ def train(
         typer.Option(
             "--from",
             metavar="URL",
-            help="Take a service's logged flows, verdicts and seed attacks.",
+            help="Take a service's logged flows, verdicts and training attacks.",
         ),
     ] = None,
     verdicts: Annotated[
@@ -49,7 +49,7 @@ def train(
     ] = False,
     drop_seed_attacks: Annotated[
         bool,
-        typer.Option("--drop-seed-attacks", help="Leave out the running model's seed attacks."),
+        typer.Option("--drop-seed-attacks", help="Leave out the running model's training attacks."),
     ] = False,
     install: Annotated[
         bool, typer.Option("--install", help="Put it in service, unless it is clearly worse.")

@@ -1,4 +1,4 @@
-"""The anomaly bank: a model, its seed attacks, and what the verdicts have taught it."""
+"""The anomaly bank: a model, its training attacks, and what the verdicts have taught it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.errors import FlowsieveError
-from flowsieve.feedback.exceptions import Quieters, choose_quieters
+from flowsieve.feedback.exceptions import Exceptions, choose_exceptions
 from flowsieve.feedback.matchers import Confirmed, Matchers, choose_matchers
 from flowsieve.feedback.verdicts import Verdict
 from flowsieve.flows import Matrix
@@ -55,7 +55,7 @@ class Bank:
     ) -> None:
         self.model, self.verdicts = model, tuple(verdicts)
         self._threshold = model.calibration.threshold
-        self._quiet_score = self._threshold - min(1, self._threshold / 2)
+        self._cleared_score = self._threshold - min(1, self._threshold / 2)
         self._first: Bank = earlier._first if earlier else self
         self._flows: dict[str, Confirmed] = {}
         self._unusable: dict[str, str] = {}
@@ -78,7 +78,7 @@ class Bank:
         self._matchers: Matchers | None = None
         if self._confirmed:
             self._matchers = choose_matchers(self.normal, self._confirmed, self._threshold)
-        self._quieters = self._quiet([v for v in usable if v.verdict == "benign"])
+        self._exceptions = self._choose_exceptions([v for v in usable if v.verdict == "benign"])
 
     def with_verdicts(self, verdicts: Sequence[Verdict]) -> "Bank":
         return Bank(self.model, verdicts, self)
@@ -89,15 +89,15 @@ class Bank:
 
     @cached_property
     def known_attacks(self) -> tuple[Matrix, list[str]]:
-        """The seed and confirmed attacks in the graph's encoding, and their names."""
+        """The training and confirmed attacks in the graph's encoding, and their names."""
         if self._first is self:
-            seed = self.model.score_and_encode(self.model.bundle.attacks)[1]
+            trained = self.model.score_and_encode(self.model.bundle.attacks)[1]
         else:
-            seed = self._first.known_attacks[0][: len(self.model.bundle.attacks)]
+            trained = self._first.known_attacks[0][: len(self.model.bundle.attacks)]
         names = list(self.model.bundle.manifest.attack_names)
         for verdict, confirmed in zip(self.attacks, self._confirmed, strict=True):
             names += [verdict.name] * len(confirmed.values)
-        return np.concatenate([seed, *(one.encoded for one in self._confirmed)]), names
+        return np.concatenate([trained, *(one.encoded for one in self._confirmed)]), names
 
     @cached_property
     def triplet_constant(self) -> float:
@@ -112,24 +112,24 @@ class Bank:
     def matcher_count(self) -> int:
         return 0 if self._matchers is None else len(self._matchers.owners)
 
-    def _quiet(self, verdicts: list[Verdict]) -> Quieters | None:
+    def _choose_exceptions(self, verdicts: list[Verdict]) -> Exceptions | None:
         flows = [self._flows[verdict.id] for verdict in reversed(verdicts)]
         if not flows:
             return None
         encoded = np.concatenate([one.encoded for one in flows])
         scores = self._matched(np.concatenate([one.scores for one in flows]), encoded).scores
-        # Flows that alert come first, and every verdict gets a quieter before any gets two.
+        # Flows that alert come first, and every verdict gets an exception before any gets two.
         order = np.lexsort(
             (
                 np.concatenate([np.arange(len(one.values)) for one in flows]),
                 scores < self._threshold,
             )
         )
-        order = order[scores[order] > self._quiet_score]
-        return choose_quieters(encoded[order], scores[order], self.known_attacks[0])
+        order = order[scores[order] > self._cleared_score]
+        return choose_exceptions(encoded[order], scores[order], self.known_attacks[0])
 
     def score(self, values: Matrix) -> Scored:
-        if not self.matcher_count and self._quieters is None:
+        if not self.matcher_count and self._exceptions is None:
             return Scored(self.model.score(values))
         if len(values) <= _CHUNK:
             return self._adjusted(*self.model.score_and_encode(values))
@@ -158,14 +158,14 @@ class Bank:
 
     def _adjusted(self, scores: Scores, encoded: Matrix) -> Scored:
         scored = self._matched(scores, encoded)
-        if self._quieters is not None:
-            high = np.flatnonzero(scores > self._quiet_score)
+        if self._exceptions is not None:
+            high = np.flatnonzero(scores > self._cleared_score)
             if len(high):
-                quiet = high[self._quieters.cover(encoded[high], scores[high])]
-                scores[quiet] = self._quiet_score
+                cleared = high[self._exceptions.cover(encoded[high], scores[high])]
+                scores[cleared] = self._cleared_score
                 if scored.matches is not None:
-                    scored.matches.verdicts[quiet] = NO_MATCH
-                    scored.matches.similarities[quiet] = 0
+                    scored.matches.verdicts[cleared] = NO_MATCH
+                    scored.matches.similarities[cleared] = 0
         return scored
 
     def holds(self, verdict: Verdict) -> bool:
@@ -189,7 +189,7 @@ class Bank:
                     f"{alerts.sum()} of {total} flows still alert: they are too like a known "
                     "attack, or the bank is full. Suppress their source, or retrain."
                 )
-            return Effect(int(total - alerts.sum()), self._quieted_share(flows), note)
+            return Effect(int(total - alerts.sum()), self._cleared_share(flows), note)
         assert self._matchers is not None
         place = self._places[verdict.id]
         ordinary = int((~self._matchers.unconsidered[place] & ~alerts).sum())
@@ -209,7 +209,7 @@ class Bank:
         alerting = scores >= self._threshold
         return self.normal.encoded[alerting], scores[alerting]
 
-    def _quieted_share(self, flows: Confirmed) -> float:
+    def _cleared_share(self, flows: Confirmed) -> float:
         scores = self._matched(flows.scores.copy(), flows.encoded).scores
-        alone = choose_quieters(flows.encoded, scores, self.known_attacks[0])
+        alone = choose_exceptions(flows.encoded, scores, self.known_attacks[0])
         return float(alone.cover(*self._alerting_references).sum()) / len(self.normal)

@@ -1,4 +1,4 @@
-"""Benign verdicts: quiet the flows near each one, stopping well short of any known attack."""
+"""Benign verdicts make exceptions of the flows near them, stopping well short of any attack."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ from flowsieve.flows import Matrix
 from flowsieve.model.calibration import Scores
 from flowsieve.model.normal import squared_distances
 
-#: Every high-scoring flow is compared with every quieter, so this bounds what they cost.
-MAX_QUIETERS = 256
+#: Every high-scoring flow is compared with every exception, so this bounds what they cost.
+MAX_EXCEPTIONS = 256
 
 # A distance in the encoding, where 1 is one feature moved across one whole quantile bin.
 _REACH = 4.0
@@ -22,7 +22,7 @@ _BLOCK = 64
 
 
 @dataclass
-class Quieters:
+class Exceptions:
     centres: Matrix
     reach: Scores
     top_scores: Scores
@@ -35,19 +35,19 @@ class Quieters:
         return near & (scores[:, None] <= self.top_scores)
 
 
-def choose_quieters(benign: Matrix, scores: Scores, attacks: Matrix) -> Quieters:
-    """Quieters for the `benign` rows, in their order of importance, while there is room."""
+def choose_exceptions(benign: Matrix, scores: Scores, attacks: Matrix) -> Exceptions:
+    """Exceptions for the `benign` rows, in their order of importance, while there is room."""
     waiting = np.ones(len(benign), np.bool_)
     reach = np.zeros(len(benign))
     chosen: list[int] = []
-    while len(block := np.flatnonzero(waiting)[: min(_BLOCK, MAX_QUIETERS - len(chosen))]):
+    while len(block := np.flatnonzero(waiting)[: min(_BLOCK, MAX_EXCEPTIONS - len(chosen))]):
         gaps = np.sqrt(squared_distances(benign[block], attacks).min(axis=1, initial=np.inf))
         reach[block] = np.minimum(_REACH, gaps / 2)
-        # Near-duplicates share a quieter.
-        cores = Quieters(benign[block], reach[block] / 4, scores[block] + _HEADROOM / 2)
+        # Near-duplicates share an exception.
+        cores = Exceptions(benign[block], reach[block] / 4, scores[block] + _HEADROOM / 2)
         for row, sharers in zip(block, cores.each_covers(benign, scores).T, strict=True):
             if waiting[row] and reach[row] >= _LEAST_REACH:
                 chosen.append(row)
                 waiting &= ~sharers
             waiting[row] = False
-    return Quieters(benign[chosen], reach[chosen], scores[chosen] + _HEADROOM)
+    return Exceptions(benign[chosen], reach[chosen], scores[chosen] + _HEADROOM)

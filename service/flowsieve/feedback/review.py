@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.feedback.bank import Bank
-from flowsieve.feedback.density import Keys, Surroundings
+from flowsieve.feedback.density import Density, Keys
 from flowsieve.flows import Flows
 from flowsieve.sources.formats.objects import ObjectReader
 
@@ -69,31 +69,31 @@ class _Queue:
         size = len(flows)
         self._bursts = bursts[:size]
         self._with_attacker = np.isin(pairs[:size], pairs[size : size + len(attacks)])
-        self._around = Surroundings(bank.model, flows.values, pairs[:size])
+        self._density = Density(bank.model, flows.values, pairs[:size])
         self._scores = bank.score(flows.values).scores
         self._threshold = bank.model.calibration.threshold
         self._has_labels = len(bank.model.bundle.attacks) > 0
         known = np.concatenate([bank.model.bundle.attacks, attacks.values])
-        self._to_attack = self._around.distances_to(known)
-        reach = self._around.reach
+        self._to_attack = self._density.distances_to(known)
+        reach = self._density.reach
         self._left = (
             (self._to_attack > _LIKE_ATTACK * reach)
-            & (self._around.distances_to(benign.values) > _LIKE_BENIGN * reach)
+            & (self._density.distances_to(benign.values) > _LIKE_BENIGN * reach)
             & ((self._bursts == 0) | ~np.isin(self._bursts, bursts[size:]))
         )
 
     def items(self) -> Iterator[Item]:
-        around = self._around
+        density = self._density
         # Of the flows that alert already, those least like the known attacks teach the most.
         suspicion = np.minimum(self._scores, self._threshold)
         suspicion += 0.01 * np.where(self._has_labels, self._to_attack, self._scores)
         lanes = {
             "related": self._in_bursts(related=True),
             "burst": self._in_bursts(related=False),
-            "cluster": self._alike(around.isolation()),
-            "clump": self._alike(around.clumping),
+            "cluster": self._alike(density.isolation()),
+            "clump": self._alike(density.clumping),
             "suspect": self._alike(suspicion),
-            "variant": self._alike(around.remoteness - self._to_attack),
+            "variant": self._alike(density.neighbour_distance - self._to_attack),
         }
         # Without labels, the highest scores are mostly harmless one-offs.
         turns = _TURNS if self._has_labels else _TURNS[:-1]
@@ -105,10 +105,10 @@ class _Queue:
 
     def _alike(self, merit: NDArray[np.floating]) -> Iterator[Rows]:
         """Groups around the flows of most merit, each from its centre outwards."""
-        reach, core = self._around.reach, self._around.core
+        reach, core = self._density.reach, self._density.core
         for row in np.argsort(-merit, kind="stable")[: np.isfinite(merit).sum()]:
             if self._left[row]:
-                distances = self._around.distances_from(np.array([row]))
+                distances = self._density.distances_from(np.array([row]))
                 distances[row] = -1
                 inside = distances <= np.minimum(core, core[row])
                 group = np.flatnonzero(inside & self._left)
@@ -116,21 +116,21 @@ class _Queue:
                 yield group[np.argsort(distances[group], kind="stable")]
 
     def _in_bursts(self, related: bool) -> Iterator[Rows]:
-        """Bursts, the large and remote ones first, each from its highest score down."""
+        """Bursts, the large and outlying ones first, each from its highest score down."""
         keys, first, owners, sizes = np.unique(self._bursts, True, True, True)
-        remoteness = np.bincount(owners, self._around.remoteness) / sizes
+        mean_distance = np.bincount(owners, self._density.neighbour_distance) / sizes
         if related:
-            merit = remoteness * np.log1p(sizes) * self._with_attacker[first]
+            merit = mean_distance * np.log1p(sizes) * self._with_attacker[first]
         else:
-            unusual = remoteness - np.median(remoteness)
+            unusual = mean_distance - np.median(mean_distance)
             merit = unusual * np.log(sizes) * (sizes >= _LEAST_BURST)
         merit[keys == 0] = 0
         for burst in np.argsort(-merit, kind="stable")[: (merit > 0).sum()]:
             group = np.flatnonzero((owners == burst) & self._left)
             # What remains of a burst that is mostly covered is not worth an answer.
             if 3 * len(group) >= sizes[burst]:
-                distances = self._around.distances_from(group[_spread(len(group), FLOWS_IN_ITEM)])
-                self._left &= distances > _LIKE_ATTACK * self._around.reach
+                distances = self._density.distances_from(group[_spread(len(group), FLOWS_IN_ITEM)])
+                self._left &= distances > _LIKE_ATTACK * self._density.reach
                 self._left[group] = False
                 yield group[np.argsort(-self._scores[group], kind="stable")]
 

@@ -11,7 +11,7 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.feedback.bank import Bank
 from flowsieve.feedback.verdicts import Verdict, judged
 from flowsieve.flows import Matrix, Schema
-from flowsieve.lifecycle.seeds import cleared, seeds_for
+from flowsieve.lifecycle.carryover import attacks_for, cleared
 from flowsieve.model.bundle import Bundle
 from flowsieve.model.model import Model
 from flowsieve.sources.formats.files import read_flows
@@ -48,14 +48,14 @@ def compare(
     def logged(schema: Schema) -> Iterable[Matrix]:
         return (flows.values for flows in read_flows(log, schema)) if log else ()
 
-    def seeds(schema: Schema) -> Iterable[Matrix]:
+    def trained_on(schema: Schema) -> Iterable[Matrix]:
         if running is not None and len(running.attacks):
-            values = seeds_for(schema, running)
+            values = attacks_for(schema, running)
             yield values[~cleared(values, verdicts, schema)]
 
     kinds: tuple[tuple[str, bool, Callable[[Schema], Iterable[Matrix]]], ...] = (
         ("Logged flows", False, logged),
-        ("Running model's seed attacks", True, seeds),
+        ("Running model's seed attacks", True, trained_on),
         ("Confirmed attacks", True, lambda schema: [judged(verdicts, "attack", schema)]),
         ("Confirmed benign", False, lambda schema: [judged(verdicts, "benign", schema)]),
     )

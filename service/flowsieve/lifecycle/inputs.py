@@ -7,8 +7,8 @@ from pathlib import Path
 from flowsieve.cli.remote import fetch_sample, fetch_verdicts
 from flowsieve.client import Client, Refused
 from flowsieve.feedback.verdicts import load_verdicts
+from flowsieve.lifecycle.carryover import Carryover
 from flowsieve.lifecycle.labelling import VerdictLabels
-from flowsieve.lifecycle.seeds import Carryover
 from flowsieve.lifecycle.training_set import load_training_set
 from flowsieve.logs import printable
 from flowsieve.model.bundle import Bundle

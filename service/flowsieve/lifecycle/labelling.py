@@ -1,7 +1,7 @@
 """Verdicts as training labels.
 
 Only attack verdicts become labels. Benign verdicts are mostly given on false alerts, so as
-trusted benign rows they would raise the threshold. They go on quieting flows in service.
+trusted benign rows they would raise the threshold. The service goes on applying them as exceptions.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""A trained model on disk: one graph, the seed attacks, normal references and a manifest."""
+"""A trained model on disk: one graph, the training attacks, normal references and a manifest."""
 
 import hashlib
 import io
@@ -29,7 +29,7 @@ _ADVICE = "Copy the model's folder again, or retrain it with flowsieve train."
 class Manifest(msgspec.Struct, frozen=True):
     schema: Schema
     calibration: Calibration
-    #: The family of each seed attack.
+    #: The family of each training attack.
     attack_names: tuple[str, ...]
     seed: int
     #: What training saw and did, as plain JSON values.
@@ -57,15 +57,17 @@ class Bundle:
         """Changes whenever anything that bears on a score does."""
         manifest = self.manifest
         scale = msgspec.json.encode([manifest.schema, manifest.calibration, manifest.seed])
-        return _digest(self.graph + scale + self.attacks.tobytes() + self.references.tobytes())[:12]
+        return _checksum(self.graph + scale + self.attacks.tobytes() + self.references.tobytes())[
+            :12
+        ]
 
     def files(self) -> dict[str, bytes]:
         parts = dict(
             zip(FILES[1:], (self.graph, _npy(self.attacks), _npy(self.references)), strict=True)
         )
         model = msgspec.json.decode(msgspec.json.encode(self.manifest))
-        checksums = {MANIFEST: _digest(msgspec.json.encode(model, order="sorted"))}
-        checksums |= {name: _digest(content) for name, content in parts.items()}
+        checksums = {MANIFEST: _checksum(msgspec.json.encode(model, order="sorted"))}
+        checksums |= {name: _checksum(content) for name, content in parts.items()}
         envelope = msgspec.json.encode(_Envelope(FORMAT_VERSION, checksums, model))
         return {MANIFEST: msgspec.json.format(envelope) + b"\n", **parts}
 
@@ -80,7 +82,7 @@ class Bundle:
                 )
             contents = {**files, MANIFEST: msgspec.json.encode(envelope.model, order="sorted")}
             for name in FILES:
-                if _digest(contents[name]) != envelope.checksums.get(name):
+                if _checksum(contents[name]) != envelope.checksums.get(name):
                     raise BadBundle(f"The model's {name} does not match its checksum. {_ADVICE}")
             manifest = msgspec.convert(envelope.model, Manifest)
             attacks, references = (np.load(io.BytesIO(files[name])) for name in FILES[2:])
@@ -154,7 +156,7 @@ def check_destination(folder: Path) -> None:
         raise FlowsieveError(f"{folder} holds something other than a model. Choose another --out.")
 
 
-def _digest(content: bytes) -> str:
+def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 

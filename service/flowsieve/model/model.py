@@ -57,11 +57,11 @@ class Model:
         return self.calibration.score(fused), encoded
 
     def members(self, values: Matrix, triplet_constant: float | None = None) -> Members:
-        """Every member's output. Triplets are drawn from the seed bank unless told otherwise."""
+        """Every member's output. Triplets are drawn from its own attacks unless told otherwise."""
         names = [name for name in self.session.outputs if name != "encoded"]
         outputs = dict(zip(names, self.session.run(values, names), strict=True))
         towers = outputs.pop("towers", None)
-        constant = self._seed_constant if triplet_constant is None else triplet_constant
+        constant = self._own_constant if triplet_constant is None else triplet_constant
         return Members(
             score=self.calibration.score(outputs.pop("fused")),
             triplet=None if towers is None else triplet_scores(towers, constant),
@@ -80,5 +80,5 @@ class Model:
         return reference_constant(towers[0], towers[1])
 
     @cached_property
-    def _seed_constant(self) -> float:
+    def _own_constant(self) -> float:
         return self.triplet_constant(self.bundle.attacks)

@@ -15,20 +15,20 @@ async function load() {
   return { ...verdicts, ...suppressions };
 }
 
-function seedPanel(model) {
-  const seeds = Object.entries(model?.seed_attacks ?? {});
+function trainingAttacksPanel(model) {
+  const attacks = Object.entries(model?.seed_attacks ?? {});
   return panel(
-    "Seed attacks",
+    "Training attacks",
     "Labelled flows that the model was trained on",
-    seeds.length
+    attacks.length
       ? h(
           "div.body.controls",
-          seeds.map(([name, flows]) =>
+          attacks.map(([name, flows]) =>
             badge([h("bdi", name), " ", h("strong", number(flows))], "large"),
           ),
         )
       : empty(
-          "No seed attacks",
+          "No training attacks",
           model ? "This model was trained with no labelled attack." : "There is no model yet.",
         ),
   );
@@ -114,7 +114,7 @@ export default function bank({ act, refresh }) {
         ),
       ),
       suppressionsPanel(content, status.time, refresh),
-      seedPanel(status.model),
+      trainingAttacksPanel(status.model),
     ];
   }
 

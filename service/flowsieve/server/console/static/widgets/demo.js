@@ -1,4 +1,4 @@
-// The demo's guide: it points at the attack that the model was not taught.
+// The demo's guide: it points at the attack that the model was not trained on.
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
@@ -30,7 +30,7 @@ export function demoGuide(guide, bank) {
       guide &&
         (caught
           ? `Since your verdict it has caught ${count(caught.flows, "flow")} of ${attack}, with no retraining.`
-          : `It was never taught ${attack}, and misses most of it. Confirm that incident, and the rest is caught.`),
+          : `It was never trained on ${attack}, and misses most of it. Confirm that incident, and the rest is caught.`),
     ),
     incident &&
       h(

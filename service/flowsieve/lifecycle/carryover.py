@@ -1,6 +1,6 @@
-"""Carrying a model's seed attacks over to the model that replaces it.
+"""Carrying the attacks that a model was trained on over to the model that replaces it.
 
-A seed attack that was learnt from a stored verdict is *borrowed*. The next model learns it from
+An attack that was learnt from a stored verdict is *borrowed*. The next model learns it from
 the verdict again, or not at all, so undoing a verdict takes it out of later models too.
 """
 
@@ -20,12 +20,12 @@ from flowsieve.lifecycle.training_set import TrainingSet
 from flowsieve.model.bundle import Bundle
 from flowsieve.sources.formats.objects import ObjectReader
 
-#: In a model's summary: the positions of its borrowed seed attacks.
+#: In a model's summary: the positions of its borrowed attacks.
 _BORROWED = "seeds_from_verdicts"
 
 
-def seeds_for(schema: Schema, bundle: Bundle) -> Matrix:
-    """A bundle's seed attacks as another model's input. Raises if that cannot use them."""
+def attacks_for(schema: Schema, bundle: Bundle) -> Matrix:
+    """A bundle's training attacks as another model's input. Raises if that cannot use them."""
     own = bundle.manifest.schema
     if own.meter != schema.meter and "unknown" not in (own.meter, schema.meter):
         raise WrongMeter(f"They are from {METERS[own.meter]}, not {METERS[schema.meter]}.")
@@ -37,10 +37,10 @@ def seeds_for(schema: Schema, bundle: Bundle) -> Matrix:
     return flows.values
 
 
-def cleared(seeds: Matrix, verdicts: Sequence[Verdict], schema: Schema) -> NDArray[np.bool_]:
+def cleared(earlier: Matrix, verdicts: Sequence[Verdict], schema: Schema) -> NDArray[np.bool_]:
     """Which of them a benign verdict contradicts."""
     benign = set(_keys(judged(verdicts, "benign", schema)))
-    return np.array([key in benign for key in _keys(seeds)], np.bool_)
+    return np.array([key in benign for key in _keys(earlier)], np.bool_)
 
 
 class Carryover:
@@ -59,24 +59,24 @@ class Carryover:
         self._lasting = set(Counter(_keys(data.attacks.values)) - Counter(_keys(lent)))
 
     def take(self, running: Bundle) -> None:
-        """Add the running model's seed attacks to `data`."""
+        """Add the running model's training attacks to `data`."""
         if not len(running.attacks):
             return
         data = self.data
         try:
-            seeds = seeds_for(data.schema, running)
+            earlier = attacks_for(data.schema, running)
         except FlowsieveError as error:
-            self.notes.append(f"The running model's seed attacks are left out. {error}")
+            self.notes.append(f"The running model's training attacks are left out. {error}")
             return
-        borrowed = np.isin(np.arange(len(seeds)), running.manifest.summary.get(_BORROWED, []))
-        contradicted = cleared(seeds, self._verdicts, data.schema)
-        self._lasting.update(_keys(seeds[~borrowed & ~contradicted]))
-        absent = ~_paired(seeds, data.attacks.values)
+        borrowed = np.isin(np.arange(len(earlier)), running.manifest.summary.get(_BORROWED, []))
+        contradicted = cleared(earlier, self._verdicts, data.schema)
+        self._lasting.update(_keys(earlier[~borrowed & ~contradicted]))
+        absent = ~_paired(earlier, data.attacks.values)
         rows = np.flatnonzero(absent & ~borrowed & ~contradicted)
         names = [running.manifest.attack_names[row] for row in rows]
         attacks = replace(
             data.attacks,
-            values=np.concatenate([data.attacks.values, seeds[rows]]),
+            values=np.concatenate([data.attacks.values, earlier[rows]]),
             times=np.append(data.attacks.times, np.full(len(rows), np.nan)),
             seen=data.attacks.seen + len(rows),
         )
@@ -87,12 +87,12 @@ class Carryover:
             "Left out, as benign verdicts contradict them": absent & ~borrowed & contradicted,
         }
         self.notes.append(
-            f"Seed attacks carried over from the running model: {len(rows):,} of {len(seeds):,}."
+            f"Attacks carried over from the running model: {len(rows):,} of {len(earlier):,}."
             + "".join(f" {fate}: {some.sum():,}." for fate, some in others.items() if some.any())
         )
 
     def marked(self, trained: Bundle) -> Bundle:
-        """The new model, with a record of which seed attacks it only borrows."""
+        """The new model, with a record of which training attacks it only borrows."""
         keys = enumerate(_keys(trained.attacks))
         if not (borrowed := [row for row, key in keys if key not in self._lasting]):
             return trained
