@@ -4,6 +4,7 @@ Each item gets one answer, the majority label of its flows, as one click would g
 """
 
 import argparse
+import logging
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+import flowsieve
 from benchmarks.detection import datasets
 from benchmarks.detection.datasets import BENIGN, LABEL, Split
 from benchmarks.detection.runs import read_split
@@ -20,17 +22,13 @@ from flowsieve.feedback.review import MAX_FLOWS_REVIEWED, review
 from flowsieve.feedback.verdicts import Verdict
 from flowsieve.flows import Flows, Schema
 from flowsieve.ids import new_id
-from flowsieve.lifecycle.labelling import VerdictLabels
-from flowsieve.lifecycle.training_set import Gatherer
-from flowsieve.model.model import Model
-from flowsieve.sources.formats.bodies import BodyReader
+from flowsieve.inputs import read_as
 
 HIDDEN_SHARE, RATE = 0.02, 0.001
 
 
 def as_flows(rows: pd.DataFrame, schema: Schema) -> Flows:
-    body = rows.drop(columns=LABEL).to_csv(index=False, na_rep="NaN").encode()
-    flows = BodyReader(schema).read(body, "csv")
+    flows = Flows.concat(list(read_as(rows, schema)))
     if flows.errors:
         raise SystemExit(f"A row cannot be read: {next(iter(flows.errors.values()))}")
     return flows
@@ -48,14 +46,9 @@ def answer(truth: np.ndarray) -> str:
     return Counter(attacks).most_common(1)[0][0] if 2 * len(attacks) > len(truth) else BENIGN
 
 
-def retrain(flows: Flows, schema: Schema, verdicts: list[Verdict], seed: int) -> Bank:
-    from flowsieve_training.options import Options
-    from flowsieve_training.training import train
-
-    gatherer = Gatherer(schema, seed)
-    gatherer.add([flows])
-    gatherer.add(VerdictLabels(verdicts).attacks(schema))
-    return Bank(Model(train(gatherer.finish(), Options(RATE, seed))), verdicts)
+def retrain(flows: pd.DataFrame, verdicts: list[Verdict], seed: int) -> Bank:
+    model = flowsieve.train(flows, verdicts=verdicts, false_alert_rate=RATE, seed=seed)
+    return model.bank.with_verdicts(verdicts)
 
 
 def measure(bank: Bank, test: np.ndarray, truth: np.ndarray) -> dict[str, float]:
@@ -76,15 +69,17 @@ def measure(bank: Bank, test: np.ndarray, truth: np.ndarray) -> dict[str, float]
 def run(split: Split, rounds: list[int], seed: int, addresses: bool) -> dict[str, float]:
     data, test = read_split(split, seed=seed)
     schema, logged = data.schema, split.ordinary.iloc[:MAX_FLOWS_REVIEWED]
-    flows, truth = as_flows(logged, schema), logged[LABEL].to_numpy(str)
-    flows = flows if addresses else Flows(flows.values)
+    truth = logged[LABEL].to_numpy(str)
+    hidden = [name for name in logged if not addresses and datasets.identifies(name)]
+    logged = logged.drop(columns=[LABEL, *hidden])
+    flows = as_flows(logged, schema)
     test_truth = split.test[LABEL].to_numpy(str)
-    bank, verdicts = retrain(flows, schema, [], seed), []
+    bank, verdicts = retrain(logged, [], seed), []
     before = measure(bank, test, test_truth)["recall at 0.1%"]
     for items in rounds:
         for item in review(bank, flows, items):
             verdicts.append(verdict_on(flows.take(item.rows), schema, answer(truth[item.rows])))
-        bank = retrain(flows, schema, verdicts, seed)
+        bank = retrain(logged, verdicts, seed)
     counts = {"before": before, "answers": len(verdicts), "attacks": len(bank.attacks)}
     return counts | measure(bank, test, test_truth)
 
@@ -97,6 +92,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, nargs="+", default=[20, 15, 15], help="items in each")
     parser.add_argument("--no-addresses", action="store_true", help="hide addresses and times")
     given = parser.parse_args()
+    logging.getLogger("flowsieve").setLevel(logging.ERROR)  # Each round would count its verdicts.
     for name in given.datasets:
         flows = datasets.load(given.data / name)
         results = {}

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from flowsieve import demo
+from flowsieve.api import read_exports
 from flowsieve.feedback.verdicts import FORMAT_VERSION, Verdict, VerdictFile
-from flowsieve.lifecycle.inputs import gather
+from flowsieve.lifecycle.training import TrainingInputs, gather
 from flowsieve.model.bundle import Bundle
 from tests.server.calls import labelled, score
 from tests.support import Server, run
@@ -80,7 +81,8 @@ def test_exported_verdicts_become_labels_once_and_only_attacks_do(tmp_path, demo
     ]
     export = tmp_path / "verdicts.json"
     export.write_bytes(msgspec.json.encode(VerdictFile(FORMAT_VERSION, verdicts)))
-    inputs, notes = gather([tmp_path / "flows.csv"], [], [], [export, export], None, 0)
+    given = TrainingInputs([tmp_path / "flows.csv"], exported=read_exports([export, export]))
+    inputs, notes = gather(given, 0)
     data = inputs.data
     assert data.attack_names == ["Beacon"] * 3 + ["attack"] * 2
     assert (len(data.benign), len(data.unlabelled)) == (0, plain.height)

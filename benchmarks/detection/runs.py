@@ -3,6 +3,8 @@
 import hashlib
 import json
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,10 +19,8 @@ import flowsieve_training
 from benchmarks.detection import datasets
 from benchmarks.detection.datasets import BENIGN, LABEL, Split
 from flowsieve.flows import Matrix
+from flowsieve.inputs import read_as
 from flowsieve.lifecycle.training_set import TrainingSet, load_training_set
-from flowsieve.model.model import Model
-from flowsieve.sources.formats.files import read_flows
-from flowsieve_training.options import Options
 
 DEFAULT, PUBLISHED = "Flowsieve", "As published"
 
@@ -74,16 +74,23 @@ class Result:
         return self.outputs["score"]
 
 
-def read_split(split: Split, trusted: bool = False, seed: int = 0) -> tuple[TrainingSet, Matrix]:
-    """The training set and the test rows, through files and the product's own reader."""
+@contextmanager
+def as_files(split: Split, trusted: bool) -> Iterator[tuple[list[Path], list[Path], Path]]:
+    """The flows and the attacks to train on, and the test rows, as a user would have them."""
     with tempfile.TemporaryDirectory() as folder:
         ordinary, attacks, test = (Path(folder, f"{name}.csv") for name in vars(split))
         given = split.ordinary.drop(columns=LABEL)
         (given.assign(**{LABEL: BENIGN}) if trusted else given).to_csv(ordinary, index=False)
         split.attacks.to_csv(attacks, index=False)
         split.test.drop(columns=LABEL).to_csv(test, index=False)
-        data = load_training_set([ordinary], [attacks] if len(split.attacks) else [], seed=seed)
-        return data, np.concatenate([batch.values for batch in read_flows(test, data.schema)])
+        yield [ordinary], [attacks] if len(split.attacks) else [], test
+
+
+def read_split(split: Split, trusted: bool = False, seed: int = 0) -> tuple[TrainingSet, Matrix]:
+    """The training set and the test rows, through the product's own reader."""
+    with as_files(split, trusted) as (flows, attacks, test):
+        data = load_training_set(flows, attacks, seed=seed)
+        return data, np.concatenate([batch.values for batch in read_as(test, data.schema)])
 
 
 class Runs:
@@ -110,21 +117,20 @@ class Runs:
             stored.pop("truth"), summary=json.loads(stored.pop("summary").item()), outputs=stored
         )
 
-    def _read(self, case: Case) -> tuple[np.ndarray, TrainingSet, Matrix]:
+    def _read(self, case: Case) -> tuple[Split, TrainingSet, Matrix]:
         key = vars(case) | {"method": None}
         if self._last[0] != key:
             split = case.split(self.data)
-            truth = split.test[LABEL].to_numpy(str)
-            self._last = key, (truth, *read_split(split, case.trusted, case.seed))
+            self._last = key, (split, *read_split(split, case.trusted, case.seed))
         return self._last[1]
 
     def _run(self, case: Case) -> tuple[np.ndarray, dict[str, np.ndarray], dict]:
         # TensorFlow loads only when something is not in the cache.
         from benchmarks.detection.peers import PEERS
         from flowsieve_training.preprocessing import MinMax, Preprocessor
-        from flowsieve_training.training import train
 
-        truth, data, test = self._read(case)
+        split, data, test = self._read(case)
+        truth = split.test[LABEL].to_numpy(str)
         if case.method in PEERS:
             ordinary = np.vstack([data.unlabelled.values, data.benign.values])
             known = np.vstack([ordinary, data.attacks.values])
@@ -136,8 +142,10 @@ class Runs:
             ]
             with threadpool_limits(1):
                 return truth, {"score": PEERS[case.method](*rows, case.seed)}, {}
-        bundle = train(data, Options(seed=case.seed, as_published=case.method == PUBLISHED))
-        return truth, Model(bundle).members(test).by_name(), bundle.manifest.summary
+        with as_files(split, case.trusted) as (flows, attacks, _):
+            published = case.method == PUBLISHED
+            model = flowsieve.train(flows, attacks, seed=case.seed, as_published=published)
+        return truth, model.bank.model.members(test).by_name(), model.bundle.manifest.summary
 
 
 def _sources() -> list[Path]:
@@ -145,6 +153,7 @@ def _sources() -> list[Path]:
     serving = flowsieve.flows, flowsieve.sources, flowsieve.model, flowsieve.lifecycle
     packages = (*serving, flowsieve_training)
     product = [path for one in packages for path in sorted(Path(one.__path__[0]).rglob("*.py"))]
+    product += [Path(flowsieve.__path__[0], f"{name}.py") for name in ("api", "frames", "inputs")]
     own = [Path(__file__).with_name(name) for name in ("datasets.py", "peers.py", "runs.py")]
     reporting = {"evaluation.py", "report.py", "charts.py"}
     return [path for path in product if path.name not in reporting] + own

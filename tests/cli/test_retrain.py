@@ -11,8 +11,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from flowsieve.api import read_exports
+from flowsieve.cli.remote import with_logged
 from flowsieve.client import Client
-from flowsieve.lifecycle.inputs import gather
+from flowsieve.lifecycle.training import TrainingInputs, gather
 from flowsieve.model.bundle import Bundle
 from tests.server.calls import flagged, labelled, score, verdict
 from tests.server.test_install import model_of, variant
@@ -57,7 +59,8 @@ def successor(server, demo_flows):
     score(server, labelled(demo_flows, "benign").head(200).drop("label"))
 
     def of(running, attacks=(), exports=()):
-        inputs, notes = gather([], attacks, [], exports, Client(server.url), 0, running)
+        given = TrainingInputs(attacks=attacks, exported=read_exports(exports))
+        inputs, notes = gather(with_logged(Client(server.url), given, running)[0], 0)
         data = inputs.data
         assert data.attacks.seen == len(data.attacks) == len(data.attack_names)
         names = tuple(data.attack_names)

@@ -4,7 +4,6 @@ from typing import Annotated
 from typer import Option
 
 from flowsieve.cli import options
-from flowsieve.errors import FlowsieveError
 
 
 def evaluate(
@@ -20,17 +19,13 @@ def evaluate(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from flowsieve.model.bundle import Bundle
-    from flowsieve.model.model import Model
-    from flowsieve.sources.formats.files import read_flows
-    from flowsieve_training import evaluation
+    from flowsieve.api import load
+    from flowsieve.inputs import expand
     from flowsieve_training.report import render
 
-    if report is not None and report.resolve() in [path.resolve() for path in flows]:
-        raise FlowsieveError(f"--report would overwrite {report}, which is one of the inputs.")
-    loaded = Model(Bundle.load(model))
-    batches = (batch for path in flows for batch in read_flows(path, loaded.schema, labels=True))
-    result = evaluation.evaluate(loaded, batches, flows_per_second)
+    files = expand(flows)
+    options.check_not_input("--report", report, files)
+    result = load(model).evaluate(files, flows_per_second)
 
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(" ".join(result.notes()), end="\n\n")

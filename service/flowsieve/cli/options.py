@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
+
+from flowsieve.errors import FlowsieveError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -62,3 +65,9 @@ Device = Annotated[
 LogFormat = Annotated[
     Literal["text", "json"] | None, Option(envvar="FLOWSIEVE_LOG_FORMAT", show_default="text")
 ]
+
+
+def check_not_input(option: str, output: Path | None, inputs: Iterable[object]) -> None:
+    paths = (one.resolve() for one in inputs if isinstance(one, Path))
+    if output is not None and output.resolve() in paths:
+        raise FlowsieveError(f"{option} would overwrite {output}, which is one of the inputs.")

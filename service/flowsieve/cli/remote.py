@@ -3,9 +3,11 @@
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from rich.console import Console
 from rich.table import Table
 
@@ -13,6 +15,7 @@ from flowsieve.client import Client, Refused
 from flowsieve.errors import FlowsieveError
 from flowsieve.feedback.verdicts import Verdict, read_verdicts
 from flowsieve.lifecycle.comparison import Alerts, compare
+from flowsieve.lifecycle.training import TrainingInputs
 from flowsieve.model.bundle import Bundle
 
 _SWAP_SECONDS = 30
@@ -22,6 +25,19 @@ def fetch_sample(client: Client, folder: Path) -> Path:
     path = folder / "logged-flows.parquet"
     path.write_bytes(client.call("GET", "/flows/sample").content)
     return path
+
+
+def with_logged(
+    client: Client, given: TrainingInputs, running: Bundle | None
+) -> tuple[TrainingInputs, list[str]]:
+    inputs = replace(given, stored=fetch_verdicts(client), running=running)
+    try:
+        sample = pl.read_parquet(client.call("GET", "/flows/sample").content)
+    except Refused as refusal:
+        if not given.flows and not given.benign:
+            raise
+        return inputs, [f"The service gave no flows, so only the files were used. {refusal}"]
+    return replace(inputs, flows=[sample, *given.flows]), []
 
 
 def fetch_verdicts(client: Client) -> list[Verdict]:

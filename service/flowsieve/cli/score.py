@@ -20,27 +20,23 @@ def score(
 ) -> None:
     """Score files of flows, writing one CSV row for each flow, in order."""
     use_one_core()
-    from flowsieve.feedback.bank import Bank
-    from flowsieve.feedback.verdicts import load_verdicts
-    from flowsieve.model.bundle import Bundle
-    from flowsieve.model.files import score_files
-    from flowsieve.model.model import Model
+    from flowsieve.api import load
+    from flowsieve.inputs import expand
     from flowsieve.spreadsheet import defused
 
-    if out is not None and out.resolve() in [path.resolve() for path in flows]:
-        raise FlowsieveError(f"--out would overwrite {out}, which is one of the inputs.")
-    loaded = Model(Bundle.load(model), device or "auto")
-    bank = Bank(loaded, load_verdicts(verdicts) if verdicts else ())
+    files = expand(flows)
+    options.check_not_input("--out", out, files)
+    loaded = load(model, verdicts, device or "auto")
     rows = rejected = flagged = 0
     with _destination(out) as file:
-        for index, table in enumerate(score_files(bank, flows)):
+        for index, table in enumerate(loaded.tables(files)):
             file.write(defused(table).write_csv(include_header=index == 0).encode())
             rows += table.height
             rejected += table["score"].null_count()
             flagged += int(table["is_anomaly"].sum())
     print(
         f"Scored {rows - rejected:,} flows: {flagged:,} at or above the threshold of "
-        f"{loaded.calibration.threshold:.2f}."
+        f"{loaded.threshold:.2f}."
         + (f" Rejected {rejected:,} rows; the error column says why." if rejected else ""),
         file=sys.stderr,
     )

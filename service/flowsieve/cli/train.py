@@ -1,7 +1,6 @@
 """`flowsieve train`."""
 
 import shlex
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -63,20 +62,18 @@ def train(
         raise FlowsieveError("Give files of flows to train on, or a running service: --from URL.")
     if install and service is None:
         raise FlowsieveError("--install needs the service to install it on: --from URL.")
-    if not all(map(find_spec, ("tensorflow", "tf2onnx", "sklearn"))):
-        raise FlowsieveError(
-            "Training needs TensorFlow and scikit-learn, which a plain install leaves out. "
-            "Install Flowsieve with its train extra: pip install '.[train]' in its folder."
-        )
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+    from flowsieve.api import read_exports
     from flowsieve.cli import remote
     from flowsieve.client import Client
-    from flowsieve.lifecycle.inputs import gather
+    from flowsieve.inputs import expand
+    from flowsieve.lifecycle.training import TrainingInputs, check_extra, train_model
     from flowsieve.model.bundle import check_destination
     from flowsieve_training.options import Options
 
+    check_extra()
     check_destination(out)
     client = None if service is None else Client(service)
     running = None if client is None else remote.fetch_model(client)
@@ -94,13 +91,16 @@ def train(
             if not console.is_terminal:  # A log cannot show a bar.
                 console.print(f"{done:4.0%} {step}", highlight=False)
 
-        report("Reading flows", 0)
-        files = flows or (), attacks or (), benign or (), verdicts or ()
-        inputs, notes = gather(*files, client, seed, None if drop_seed_attacks else running)
-        report("Loading TensorFlow", 0.02)
-        from flowsieve_training import training
-
-        bundle = inputs.marked(training.train(inputs.data, options, report))
+        inputs = TrainingInputs(
+            expand(flows), expand(attacks), expand(benign), read_exports(verdicts)
+        )
+        unlogged: list[str] = []
+        if client is not None:
+            inputs, unlogged = remote.with_logged(
+                client, inputs, None if drop_seed_attacks else running
+            )
+        bundle, notes = train_model(inputs, options, report)
+    notes += unlogged
     bundle.save(out)
     _print_summary(bundle, out)
     if running is not None and false_alert_rate is None:

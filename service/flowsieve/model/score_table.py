@@ -1,7 +1,4 @@
-"""Score files into a table with one row for each flow."""
-
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+"""Scores as a table with one row for each flow."""
 
 import numpy as np
 import polars as pl
@@ -9,17 +6,10 @@ import polars as pl
 from flowsieve.feedback.bank import Bank
 from flowsieve.flows import Flows
 from flowsieve.flows.columns import IDENTITY
-from flowsieve.sources.formats.files import read_flows
 
 
-def score_files(bank: Bank, paths: Sequence[Path]) -> Iterator[pl.DataFrame]:
-    """Files use the calibrated threshold, so a flow's answer never depends on its neighbours."""
-    for path in paths:
-        for flows in read_flows(path, bank.model.schema):
-            yield _score(bank, flows)
-
-
-def _score(bank: Bank, flows: Flows) -> pl.DataFrame:
+def score_table(bank: Bank, flows: Flows) -> pl.DataFrame:
+    """At the calibrated threshold, so that a flow's answer never depends on its neighbours."""
     members = bank.model.members(flows.values, bank.triplet_constant)
     scores = bank.score(flows.values).scores if bank.verdicts else members.score
     errors = pl.repeat(None, len(flows), dtype=pl.String, eager=True)
