@@ -13,6 +13,8 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.feedback.bank import Bank
 from flowsieve.feedback.verdicts import Verdict, load_verdicts
 from flowsieve.flows import Flows
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
+from flowsieve.flows.padding import PaddingCheck
 from flowsieve.inputs import Given, expand, read_as
 from flowsieve.lifecycle.training import TrainingInputs, check_extra, train_model
 from flowsieve.model.bundle import Bundle
@@ -47,7 +49,7 @@ class TrainedModel:
         return f"<Flowsieve model {self.id} for {self.source}, threshold {self.threshold:.3g}>"
 
     def score(self, flows: Given) -> Scores:
-        """One score for each row, in order. A row that cannot be read scores NaN."""
+        """One score for each flow, in order. A row that cannot be read scores NaN."""
         return np.concatenate([[], *(table["score"].to_numpy() for table in self.tables(flows))])
 
     def table(self, flows: Given) -> pl.DataFrame:
@@ -55,17 +57,28 @@ class TrainedModel:
         nothing = Flows(self.bundle.references[:0])
         return pl.concat([*self.tables(flows)] or [score_table(self.bank, nothing)])
 
-    def tables(self, flows: Given) -> Iterator[pl.DataFrame]:
+    def tables(
+        self, flows: Given, reading: ReadOptions = DEFAULT_OPTIONS
+    ) -> Iterator[pl.DataFrame]:
         """The same in pieces, so that memory does not grow with the length of a file."""
-        for batch in read_as(flows, self.bank.model.schema):
+        for batch in self._read(flows, False, reading):
             yield score_table(self.bank, batch)
 
-    def evaluate(self, flows: Given, flows_per_second: float = 100) -> "Evaluation":
+    def evaluate(
+        self, flows: Given, flows_per_second: float = 100, reading: ReadOptions = DEFAULT_OPTIONS
+    ) -> "Evaluation":
         """Measure the model alone, without verdicts, on labelled flows."""
         from flowsieve_training.evaluation import evaluate
 
-        model = self.bank.model
-        return evaluate(model, read_as(flows, model.schema, labels=True), flows_per_second)
+        return evaluate(self.bank.model, self._read(flows, True, reading), flows_per_second)
+
+    def _read(self, flows: Given, labels: bool, reading: ReadOptions) -> Iterator[Flows]:
+        schema = self.bank.model.schema
+        padding = PaddingCheck(schema, self.bundle.references, self.bundle.attacks)
+        for batch in read_as(flows, schema, labels, reading):
+            if difference := padding.difference(batch.values):
+                log.warning("%s", difference)
+            yield batch
 
     def save(self, folder: AnyPath) -> None:
         self.bundle.save(Path(folder))

@@ -13,6 +13,18 @@ class WrongColumns(FlowsieveError):
     """The flows lack a column that the model needs, or hold it twice."""
 
 
+class MissingProgram(FlowsieveError):
+    """Reading these flows needs a program that is not installed."""
+
+
+class UnreadableTimes(FlowsieveError):
+    """A column of times is in an unknown format, or could be in either of two."""
+
+
+class UnclearLabels(FlowsieveError):
+    """It is not plain which labels mean an attack."""
+
+
 class WrongMeter(FlowsieveError):
     """The flows were measured by another meter than the model's."""
 

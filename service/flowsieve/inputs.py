@@ -3,8 +3,8 @@
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,124 +12,136 @@ import msgspec
 import polars as pl
 
 from flowsieve import frames
-from flowsieve.errors import FlowsieveError, UnreadableFlows
+from flowsieve.errors import UnreadableFlows
 from flowsieve.flows import Flows, Schema
 from flowsieve.flows.meters import METERS, wrong_meter
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.logs import printable
 from flowsieve.sources.decoder import Decoder
+from flowsieve.sources.folders import flow_files
 from flowsieve.sources.formats.cells import Table, to_flows
 from flowsieve.sources.formats.files import naming, read_flows, read_tables
-from flowsieve.sources.registry import infer_schema
+from flowsieve.sources.logs import LOGS
+from flowsieve.sources.registry import head_tables
 from flowsieve.sources.source import Decoded
+from flowsieve.sources.tables import as_table, renamed, unpaired, whole_input
+from flowsieve.sources.timing import settled, timed
 
 #: A path to a file or a folder, a polars or pandas dataframe, or a list of any of them.
 Given: TypeAlias = Any
 Input: TypeAlias = Path | pl.DataFrame
 
 _BLOCK_ROWS = 25_000
-#: An input's source and columns are decided by this many of its first pieces.
-_HEAD_PIECES = 3
 
 log = logging.getLogger(__name__)
 
 
-def expand(flows: Given) -> list[Input]:
+def expand(flows: Given, options: ReadOptions = DEFAULT_OPTIONS) -> list[Input]:
     """Each file and frame, in order. A folder stands for the files of flows anywhere under it."""
+    found: list[Input] = []
+    for is_path, run in groupby(_each(flows), lambda one: isinstance(one, Path)):
+        same: list[Any] = list(run)
+        found += flow_files(same, options) if is_path else same
+    return found
+
+
+def _each(flows: Given) -> list[Input]:
     pandas = sys.modules.get("pandas")
     if flows is None:
         return []
     if isinstance(flows, str | os.PathLike):
-        path = Path(flows)
-        return [*_files_in(path)] if path.is_dir() else [path]
+        return [Path(flows)]
     if isinstance(flows, pl.DataFrame | pl.LazyFrame):
         return [flows.lazy().collect()]
     if pandas is not None and isinstance(flows, pandas.DataFrame):
         return [frames.from_pandas(flows)]
     if isinstance(flows, Iterable) and not isinstance(flows, bytes | dict):
-        return [one for part in flows for one in expand(part)]
+        return [one for part in flows for one in _each(part)]
     raise TypeError(
         "Flows must be a path, a polars or pandas DataFrame, or a list of those, "
         f"not {type(flows).__name__}."
     )
 
 
-def _files_in(folder: Path) -> list[Path]:
-    files = []
-    for path in sorted(folder.rglob("*")):
-        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if hidden or not path.is_file():
-            continue
-        try:
-            head = list(islice(read_tables(path), 1))
-            with naming(path):
-                infer_schema(head or [Table.of(pl.DataFrame())])
-        except FlowsieveError as error:
-            log.warning("Skipped %s", printable(str(error)))
-        else:
-            files.append(path)
-    if not files:
-        raise UnreadableFlows(f"{folder}: this folder holds no file of flows.")
-    return files
-
-
 def batches(flows: Given, decoder: Decoder, labels: bool = False) -> Iterator[Decoded]:
     """Flows of any source, in bounded pieces."""
-    for one in expand(flows):
+    options = decoder.options
+    for one in expand(flows, options):
         if isinstance(one, Path):
             yield from decoder.decode_file(one, labels)
             continue
         for source, part in _sources_of(one):
-            first = decoder.decode_tables(list(islice(_slices(part), _HEAD_PIECES)), source)
-            for table in _slices(part):
-                yield first._replace(flows=_read_table(table, first.schema, labels))
+            first = decoder.source_of(head_tables(_slices(part, options)), source)
+            for batch in _read_frame(part, first.schema, labels, options):
+                yield first._replace(flows=timed(batch, first.meter, options))
 
 
-def read_as(flows: Given, schema: Schema, labels: bool = False) -> Iterator[Flows]:
-    """One row for each row given, in order, as a model's input. Another meter's are refused."""
-    for one in expand(flows):
+def read_as(
+    flows: Given, schema: Schema, labels: bool = False, options: ReadOptions = DEFAULT_OPTIONS
+) -> Iterator[Flows]:
+    """One row for each flow given, in order, as a model's input. Another meter's are refused."""
+    for one in expand(flows, options):
         if isinstance(one, Path):
-            yield from read_flows(one, schema, labels)
+            yield from read_flows(one, schema, labels, options)
             continue
         for source, part in frames.by_source(one):
             _check_source(source, schema)
-            for table in _slices(part):
-                yield _read_table(table, schema, labels)
+            yield from _read_frame(part, schema, labels, options)
 
 
-def tables(one: Input) -> Iterator[Table]:
+def tables(one: Input, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Table]:
     """Its cells under the meter's own column names, for when there is no schema yet."""
     if isinstance(one, Path):
-        return read_tables(one)
-    return (table for _, part in frames.by_source(one) for table in _slices(part))
+        return read_tables(one, options)
+    return (table for _, part in frames.by_source(one) for table in _slices(part, options))
 
 
-def read(flows: Given) -> pl.DataFrame:
+def read(
+    flows: Given,
+    *,
+    time_format: str | None = None,
+    time_zone: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> pl.DataFrame:
     """Flows as one dataframe: the flow table, any labels, and their source's own columns.
 
-    Rows that cannot be read are left out, and a warning is logged.
+    Rows that cannot be read are left out, and a warning is logged. `columns` gives the column
+    for each field, and `labels` the meaning of each label, as the commands' options do.
     """
+    pairs = ([f"{key}={value}" for key, value in (one or {}).items()] for one in (columns, labels))
+    options = ReadOptions.of(time_format, time_zone, *pairs)
     parts: list[pl.DataFrame] = []
-    for one in expand(flows):
+    for one in expand(flows, options):
         if isinstance(one, Path):
-            parts += _to_frames(read_tables(one), None, one)
+            parts += _to_frames(one, None, settled(one, options))
         else:
             for source, part in _sources_of(one):
-                parts += _to_frames(_slices(part), source, Path("DataFrame"))
+                parts += _to_frames(part, source, options)
     if not parts:
         raise UnreadableFlows("There are no flows to read. Give a file, a folder or a dataframe.")
     return frames.joined(parts)
 
 
-def _to_frames(pieces: Iterator[Table], source: str | None, name: Path) -> list[pl.DataFrame]:
-    head = list(islice(pieces, _HEAD_PIECES))
+def _to_frames(one: Input, source: str | None, options: ReadOptions) -> list[pl.DataFrame]:
+    name = one if isinstance(one, Path) else Path("DataFrame")
+    pieces = (
+        read_tables(one, options, quiet=False) if isinstance(one, Path) else tables(one, options)
+    )
+    head = head_tables(pieces)
     with naming(name):
-        first = Decoder().decode_tables(head, source)
+        first = Decoder().source_of(head, source)
+    pieces, schema = chain(head, pieces), first.schema
+    if first.meter in LOGS:
+        pieces = (as_table(flows, schema) for flows in read_as(one, schema, True, options))
     # Whether a blank spoils a row is for whichever model reads it to say.
-    schema = msgspec.structs.replace(first.schema, may_be_blank=first.schema.numeric)
+    lenient = msgspec.structs.replace(schema, may_be_blank=schema.numeric)
     parts, rejected, reason = [], 0, ""
-    for table in chain(head, pieces):
+    for table in pieces:
         with naming(name):
-            flows = _read_table(table, schema, labels=True)
+            flows = to_flows(table, lenient, True, options.labels)
+            lenient.check_meter(flows.values)
+            timed(flows, first.meter, options)
         parts.append(frames.to_frame(table, first._replace(flows=flows)))
         rejected += len(flows.errors)
         reason = reason or next(iter(flows.errors.values()), "")
@@ -146,15 +158,18 @@ def _sources_of(frame: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]
     return frames.by_source(frame)
 
 
-def _slices(frame: pl.DataFrame) -> Iterator[Table]:
+def _slices(frame: pl.DataFrame, options: ReadOptions) -> Iterator[Table]:
     for start in range(0, max(frame.height, 1), _BLOCK_ROWS):
-        yield Table.of(frame.slice(start, _BLOCK_ROWS))
+        yield renamed(Table.of(frame.slice(start, _BLOCK_ROWS)), options.columns)
 
 
-def _read_table(table: Table, schema: Schema, labels: bool) -> Flows:
-    flows = to_flows(table, schema, labels)
-    schema.check_meter(flows.values)
-    return flows
+def _read_frame(
+    frame: pl.DataFrame, schema: Schema, labels: bool, options: ReadOptions
+) -> Iterator[Flows]:
+    pieces = (unpaired(table, schema, labels, options) for table in _slices(frame, options))
+    for flows in whole_input(pieces, schema, "DataFrame"):
+        schema.check_meter(flows.values)
+        yield flows
 
 
 def _check_source(source: str | None, schema: Schema) -> None:

@@ -1,4 +1,4 @@
-"""Cut a sender's input into batches. The flows in them are read only by the service."""
+"""Cut a sender's input into batches. Nearly always, only the service reads the flows in them."""
 
 import io
 import secrets
@@ -7,14 +7,17 @@ from itertools import groupby
 from operator import itemgetter
 
 import msgspec
+from msgspec.structs import replace
 
 from flowsieve.errors import TooLarge, UnreadableFlows
+from flowsieve.flows import Flows, Schema
 from flowsieve.limits import MAX_LINE_CHARS
 from flowsieve.sources.formats.bodies import Format
 from flowsieve.sources.formats.cells import Table
 from flowsieve.sources.formats.delimited import DelimitedReader
-from flowsieve.sources.formats.files import Piece, decode_text, line_format
-from flowsieve.sources.formats.objects import split_json
+from flowsieve.sources.formats.files import Piece, decode_text, line_format, without_zeros
+from flowsieve.sources.formats.json_text import split_json
+from flowsieve.sources.tables import as_table
 
 #: How much is read at once, and so about the most that a batch of lines holds.
 BLOCK_BYTES = 512 * 2**10
@@ -30,6 +33,10 @@ class Batch(msgspec.Struct, frozen=True):
     places: list[int]
     #: A batch that is sent again under the same key counts once.
     key: str = msgspec.field(default_factory=lambda: secrets.token_hex(16))
+    #: `ReadOptions` for the service, as a query.
+    options: str = ""
+    #: Why each row that the sender itself rejected, and left out of `body`, was rejected.
+    left_out: list[str] = []
 
 
 class Heading(msgspec.Struct, frozen=True):
@@ -38,6 +45,8 @@ class Heading(msgspec.Struct, frozen=True):
     kind: Format | None = None
     header: str = ""
     lines: int = 0
+    #: Whether the line that comes next began with more zeros than a line may hold.
+    damaged: bool = False
 
 
 def cut_lines(
@@ -51,7 +60,10 @@ def cut_lines(
     if not heading.lines and data.startswith(b"\0"):
         return [], len(data) - len(data.lstrip(b"\0")), heading
     size = len(data) if last else data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
-    if len(data) - size >= MAX_LINE_CHARS:
+    # A crash can leave a stretch of zeros where the disk had not yet been written.
+    if not size and heading.lines and (heading.damaged or b"\0" in data):
+        return [], len(data), replace(heading, damaged=True)
+    if len(data) - size >= MAX_LINE_CHARS and b"\0" not in data:
         raise TooLarge(f"a line is longer than the limit of {MAX_LINE_CHARS:,} characters.")
     if not size:
         return [], 0, heading
@@ -62,6 +74,8 @@ def cut_lines(
             "Give the finished file to: flowsieve send FILE"
         )
     text = decode_text(io.BytesIO(data[:size])).read()
+    if heading.lines or b"\n" in data.partition(b"\0")[0]:
+        text = without_zeros("\0" * heading.damaged + text)
     lines = text.removesuffix("\n").split("\n")
     if kind == "ndjson":
         runs = [("", [line for line in lines if line.strip()])]
@@ -122,6 +136,16 @@ def cut_pieces(pieces: Iterator[Piece], rows: int) -> Iterator[Batch]:
         for body, kind, count in _bodies(piece, rows):
             yield Batch(body, kind, list(range(done + 1, done + count + 1)))
             done += count
+
+
+def cut_flows(batches: Iterator[Flows], schema: Schema, rows: int) -> Iterator[Batch]:
+    """Batches of flows that the sender has read itself."""
+    done = 0
+    for flows in batches:
+        reasons, table = list(flows.errors.values()), as_table(flows.accepted(), schema)
+        for body, kind, count in list(_bodies(table, rows)) or [(b"", "arrow", 0)]:
+            yield Batch(body, kind, list(range(done + 1, done + count + 1)), left_out=reasons)
+            done, reasons = done + count, []
 
 
 def _bodies(piece: Piece, rows: int) -> Iterator[tuple[bytes, Format, int]]:

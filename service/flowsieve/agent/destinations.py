@@ -10,6 +10,7 @@ import redis
 from flowsieve.agent.batches import Batch
 from flowsieve.client import Client, Refused, Unreachable
 from flowsieve.errors import FlowsieveError, StoreUnavailable
+from flowsieve.sensors import check_sensor_name
 from flowsieve.sources.formats.bodies import FORMATS
 from flowsieve.store.redis import connect, reporting
 from flowsieve.store.streams import MAX_ENTRIES, STREAM
@@ -34,13 +35,15 @@ class Receipt:
     rejected: dict[int, str] = field(default_factory=dict)
     #: What the service wants the sender to know, such as that these flows have no model.
     notice: str | None = None
+    #: How many of its records were not flows.
+    skipped: int = 0
 
 
 class Destination(Protocol):
     #: Without its credentials.
     url: str
 
-    def take(self, batch: Batch, sensor: str, site: str | None = None) -> Receipt:
+    def take(self, batch: Batch, sensor: str) -> Receipt:
         """Raises `Unreachable` where trying again may work."""
 
 
@@ -54,21 +57,25 @@ class _Reply(msgspec.Struct):
     is_anomaly: list[bool | None]
     rejected: list[_Rejection]
     notice: str | None = None
+    skipped: int = 0
 
 
 class HttpDestination:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, site: str | None = None) -> None:
+        self._site = site
         self._client = Client(url, "sensor", _TIMEOUT_SECONDS)
         self.url = self._client.url
 
-    def take(self, batch: Batch, sensor: str, site: str | None = None) -> Receipt:
+    def take(self, batch: Batch, sensor: str) -> Receipt:
         headers = {
             "Content-Type": _MEDIA_TYPES[batch.kind],
             "Idempotency-Key": batch.key,
             "X-Flowsieve-Sensor": sensor,
-        } | ({"X-Flowsieve-Site": site} if site else {})
+        } | ({"X-Flowsieve-Site": self._site} if self._site else {})
         try:
-            answer = self._client.call("POST", "/score", content=batch.body, headers=headers)
+            answer = self._client.call(
+                "POST", "/score", content=batch.body, headers=headers, params=batch.options or None
+            )
             reply = msgspec.json.decode(answer.content, type=_Reply)
         except msgspec.DecodeError:
             raise FlowsieveError(f"{self.url} gave no scores. Is that Flowsieve?") from None
@@ -80,18 +87,21 @@ class HttpDestination:
                 raise FlowsRefused(str(refusal)) from refusal
             raise
         flagged = None if reply.model is None else reply.is_anomaly.count(True)
-        return Receipt(flagged, {one.row: one.reason for one in reply.rejected}, reply.notice)
+        rejected = {one.row: one.reason for one in reply.rejected}
+        return Receipt(flagged, rejected, reply.notice, reply.skipped)
 
 
 class RedisDestination:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, site: str | None = None) -> None:
+        self._site = site
         self._redis = connect(url, _TIMEOUT_SECONDS)
         parts = urlsplit(url)
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
-    def take(self, batch: Batch, sensor: str, site: str | None = None) -> Receipt:
+    def take(self, batch: Batch, sensor: str) -> Receipt:
         entry = {"body": batch.body, "format": batch.kind, "sensor": sensor, "batch": batch.key}
-        entry |= {"site": site} if site else {}
+        entry |= {"site": self._site} if self._site else {}
+        entry |= {"options": batch.options} if batch.options else {}
         try:
             with reporting():
                 if self._redis.xlen(STREAM) >= MAX_ENTRIES:
@@ -110,6 +120,8 @@ class RedisDestination:
         return Receipt()
 
 
-def destination(url: str) -> Destination:
+def destination(url: str, site: str | None = None) -> Destination:
+    if site is not None:
+        check_sensor_name(site, "site")
     is_redis = url.startswith(("redis://", "rediss://", "unix://"))
-    return RedisDestination(url) if is_redis else HttpDestination(url)
+    return (RedisDestination if is_redis else HttpDestination)(url, site)

@@ -13,7 +13,8 @@ from flowsieve.agent.batches import BLOCK_BYTES, Batch, Heading, cut_lines
 from flowsieve.agent.rotation import Generation, files_in, rotated
 from flowsieve.limits import MAX_LINE_CHARS
 
-_TAIL_BYTES = 4_096
+_TAIL_BYTES, _OPENING_BYTES = 4_096, 65_536
+_FINISHED_KEPT = 8
 # Enough for a whole block of any meter's lines, since progress is saved around each batch.
 _BATCH_ROWS = 4_000
 
@@ -29,17 +30,24 @@ class Position(msgspec.Struct, frozen=True):
     #: Rotated files up to this time have been read, or were there before the first start.
     modified: int = 0
     heading: Heading = Heading()
+    #: Digests of how the last few finished files began. An archived copy may have a later time.
+    finished: tuple[bytes, ...] = ()
 
 
 def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data[-_TAIL_BYTES:]).digest()
 
 
+def _opening(file: BinaryIO) -> bytes:
+    file.seek(0)
+    return hashlib.sha256(file.read(_OPENING_BYTES)).digest()
+
+
 class Follower:
     def __init__(self, path: Path, position: Position | None) -> None:
         self.path = path
         if position is None:
-            earlier = rotated(path, files_in(path.parent))
+            earlier = rotated(path)
             position = Position(modified=earlier[-1].modified if earlier else 0)
         self.position = position
         #: Whether the last read left more to read at once.
@@ -85,15 +93,19 @@ class Follower:
         if following and last and size == len(data):
             log.info("%s was rotated. Going on with %s.", self.path, following.path.name)
             self._begin(following.inode, max(modified, position.modified), heading)
+            finished = (*position.finished, _opening(file))[-_FINISHED_KEPT:]
+            self.position = replace(self.position, finished=finished)
         elif size:
             tail = _digest(tail + data[:size])
-            self.position = Position(this.inode, position.offset + size, tail, modified, heading)
+            offset = position.offset + size
+            self.position = Position(this.inode, offset, tail, modified, heading, position.finished)
         self.behind = following is not None or len(data) >= BLOCK_BYTES
         self.holding = size < len(data)
         return batches
 
     def _begin(self, inode: int, modified: int, heading: Heading) -> None:
-        self.position = Position(inode, 0, b"", modified, replace(heading, lines=0))
+        heading = replace(heading, lines=0, damaged=False)
+        self.position = Position(inode, 0, b"", modified, heading, self.position.finished)
 
     def _unread(self, file: BinaryIO, size: int) -> tuple[bytes, bytes] | None:
         """The bytes before and after the position, or None if the file does not hold it."""
@@ -108,6 +120,14 @@ class Follower:
         with one.open() as file:
             return self.position.offset > 0 and self._unread(file, 0) is not None
 
+    def _is_copy(self, one: Generation, current: Generation | None) -> bool:
+        """Whether it is an archived copy of the file being read, or of one that was finished."""
+        if one == current or not (one.zipped or one.path.parent != self.path.parent):
+            return False
+        with one.open() as file:
+            holds = self.position.offset > 0 and self._unread(file, 0) is not None
+            return holds or _opening(file) in self.position.finished
+
     def _replaces(self, later: Generation, file: BinaryIO, this: Generation) -> bool:
         """Whether this file was swapped for a longer copy of itself, as rsync and editors do."""
         gone = not this.zipped and os.fstat(file.fileno()).st_nlink == 0
@@ -117,7 +137,7 @@ class Follower:
         current = Generation.at(self.path)
         if current is not None and current.inode == this.inode:
             return None
-        earlier = rotated(self.path, files_in(self.path.parent))
+        earlier = rotated(self.path, self.position.modified)
         inodes = [one.inode for one in earlier]
         if this.inode in inodes:
             later = earlier[inodes.index(this.inode) + 1 :]
@@ -125,14 +145,14 @@ class Follower:
             modified = this.modified if this.zipped else os.fstat(file.fileno()).st_mtime_ns
             later = [one for one in earlier if one.modified > modified]
         for one in (*later, current):
-            if one is not None and one.size and not (one.zipped and self._holds(one)):
+            if one is not None and one.size and not self._is_copy(one, current):
                 return one
         return None
 
     def _find(self) -> tuple[BinaryIO, Generation] | None:
         position, current = self.position, Generation.at(self.path)
         files = files_in(self.path.parent)
-        earlier = rotated(self.path, files)
+        earlier = rotated(self.path, position.modified)
         if position.offset:
             same = [one for one in files if one.inode == position.inode and not one.zipped]
             copies = [
@@ -144,8 +164,8 @@ class Follower:
             copies.sort(key=lambda one: one.path != self.path)
             # Compressing may round a file's time down.
             since = position.modified - 2 * 10**9
-            zipped = [one for one in earlier if one.zipped and one.modified >= since]
-            for one in (*same, *copies, *zipped):
+            archived = [one for one in earlier if one.modified >= since and one not in copies]
+            for one in (*same, *copies, *archived):
                 if self._holds(one):
                     return one.open(), one
             if current is None:
@@ -153,10 +173,11 @@ class Follower:
             log.warning("%s was truncated or replaced. Reading it from the start.", self.path)
             self._begin(0, position.modified, position.heading)
             return self._find()
-        unread = [
+        unread = (
             one
             for one in earlier
             if one.inode == position.inode or one.modified > position.modified
-        ]
-        first = next(iter(unread), current)
+            if not self._is_copy(one, current)
+        )
+        first = next(unread, current)
         return None if first is None else (first.open(), first)

@@ -27,6 +27,8 @@ class Progress(msgspec.Struct):
     #: For a finished file: its size and time, and how many of its batches have been read.
     version: tuple[int, int] | None = None
     batches: int = 0
+    #: Whether they all have been, for a file in a watched folder.
+    sent: bool = False
 
 
 class ProgressFile:

@@ -1,6 +1,5 @@
 """Sources that are read once from start to end: finished files, pipes and live packets."""
 
-import gzip
 import os
 import queue
 import threading
@@ -8,11 +7,25 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from flowsieve.agent.batches import BATCH_ROWS, BLOCK_BYTES, Batch, Lines, cut_pieces
+from msgspec.structs import replace
+
+from flowsieve.agent.batches import BATCH_ROWS, BLOCK_BYTES, Batch, Lines, cut_flows, cut_pieces
 from flowsieve.agent.sender import Sender, Stopped
 from flowsieve.errors import FlowsieveError
-from flowsieve.sources.formats.files import GZIP, line_format, naming, read_pieces
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
+from flowsieve.sources.formats import captures
+from flowsieve.sources.formats.files import (
+    head_of,
+    line_format,
+    naming,
+    read_flows,
+    read_pieces,
+    read_tables,
+    unpacked,
+)
 from flowsieve.sources.formats.packets import Meter
+from flowsieve.sources.logs import log_of
+from flowsieve.sources.timing import needs_settling, settled
 
 POLL_SECONDS = 0.25
 _PIPE_BYTES = 64 * 2**10
@@ -20,14 +33,23 @@ _PIPE_BYTES = 64 * 2**10
 _PIPE_READS_HELD = 256
 
 
-def head_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4_096)
-
-
-def file_batches(path: Path, rows: int = BATCH_ROWS) -> Iterator[Batch]:
+def file_batches(
+    path: Path, rows: int = BATCH_ROWS, options: ReadOptions = DEFAULT_OPTIONS
+) -> Iterator[Batch]:
     """A file in any format. The same file is always cut the same way."""
-    with naming(path), (gzip.open if head_of(path).startswith(GZIP) else open)(path, "rb") as file:
+    head = (
+        None if head_of(path).startswith(captures.MAGIC) else next(read_tables(path, options), None)
+    )
+    if head is not None and needs_settling(head):
+        options = settled(path, options)
+    # The two directions of a connection must meet before the file is cut into batches.
+    if head is not None and (log := log_of(head.header)) and log.pairing:
+        return cut_flows(read_flows(path, log.fixed, False, options), log.fixed, rows)
+    return (replace(batch, options=options.query()) for batch in _as_written(path, rows))
+
+
+def _as_written(path: Path, rows: int) -> Iterator[Batch]:
+    with naming(path), unpacked(path) as file:
         data = file.read(BLOCK_BYTES)
         if data.strip() and line_format(data):
             lines = Lines(rows)
@@ -43,7 +65,7 @@ def send_file(path: Path, sender: Sender, rows: int) -> None:
     if is_pipe(path):
         send_pipe(path, sender, rows)
         return
-    for batch in file_batches(path, rows):
+    for batch in file_batches(path, rows, sender.options):
         if sender.stop.requested:
             raise Stopped(f"Stopped before the end of {path}.")
         sender.send(batch, str(path))

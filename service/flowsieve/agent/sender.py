@@ -4,10 +4,13 @@ import logging
 import math
 import time
 
+from msgspec.structs import replace
+
 from flowsieve.agent.batches import Batch
 from flowsieve.agent.destinations import Destination, Receipt, StreamFull
 from flowsieve.client import Unreachable
 from flowsieve.errors import FlowsieveError
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.sensors import check_sensor_name
 from flowsieve.stop import Stop, back_off
 
@@ -31,29 +34,28 @@ class Sender:
         stop: Stop,
         rate: float = math.inf,
         patience: float = math.inf,
-        site: str | None = None,
+        options: ReadOptions = DEFAULT_OPTIONS,
     ) -> None:
         check_sensor_name(sensor)
-        if site is not None:
-            check_sensor_name(site, "site")
-        self.destination, self.stop = destination, stop
+        self.destination, self.stop, self.options = destination, stop, options
         self._sensor, self._rate, self._patience = sensor, rate, patience
-        self.sent = self.rejected = 0
+        self.sent = self.rejected = self.skipped = 0
         self.flagged: int | None = None
         self._due = self._reported_at = -math.inf
-        self._shown, self._site, self._notices = 0, site, set[str]()
+        self._shown, self._notices = 0, set[str]()
 
     def send(self, batch: Batch, source: str) -> None:
         if (early := self._due - time.monotonic()) > 0 and self.stop.wait(early):
             raise Stopped(f"Stopped before the end of {source}.")
         self._due = max(self._due, time.monotonic() - 0.1) + len(batch.places) / self._rate
-        self._count(batch, self._deliver(batch, source), source)
+        batch = replace(batch, options=batch.options or self.options.query())
+        self._count(batch, self._deliver(batch, source) if batch.places else Receipt(), source)
 
     def _deliver(self, batch: Batch, source: str) -> Receipt:
         pauses, answered, warned = back_off(), time.monotonic(), None
         while True:
             try:
-                receipt = self.destination.take(batch, self._sensor, self._site)
+                receipt = self.destination.take(batch, self._sensor)
             except Unreachable as error:
                 now = time.monotonic()
                 answered = now if isinstance(error, StreamFull) else answered
@@ -70,8 +72,9 @@ class Sender:
                 return receipt
 
     def _count(self, batch: Batch, receipt: Receipt, source: str) -> None:
-        self.sent += len(batch.places)
-        self.rejected += len(receipt.rejected)
+        self.sent += len(batch.places) + len(batch.left_out) - receipt.skipped
+        self.rejected += len(receipt.rejected) + len(batch.left_out)
+        self.skipped += receipt.skipped
         if receipt.notice and receipt.notice not in self._notices:
             self._notices.add(receipt.notice)
             log.warning("%s", receipt.notice)
@@ -85,8 +88,12 @@ class Sender:
         for row, reason in list(receipt.rejected.items())[: _REJECTIONS_SHOWN - self._shown]:
             log.warning("Rejected %s %s of %s: %s", unit, places.get(row, "?"), source, reason)
             self._shown += 1
+        for reason in batch.left_out[: _REJECTIONS_SHOWN - self._shown]:
+            log.warning("Rejected a row of %s: %s", source, reason)
+            self._shown += 1
 
     def summary(self) -> str:
         flagged = "" if self.flagged is None else f": {self.flagged:,} flagged"
         rejected = f" Rejected rows among them: {self.rejected:,}." if self.rejected else ""
-        return f"Sent {self.sent:,} flows to {self.destination.url}{flagged}.{rejected}"
+        skipped = f" Skipped {self.skipped:,} records that are not flows." if self.skipped else ""
+        return f"Sent {self.sent:,} flows to {self.destination.url}{flagged}.{rejected}{skipped}"

@@ -13,6 +13,10 @@ def evaluate(
     flows_per_second: Annotated[
         float, Option(min=0.001, max=1e9, help="Your network's rate, for false alerts a day.")
     ] = 100,
+    time_format: options.TimeFormat = None,
+    time_zone: options.TimeZone = None,
+    columns: options.Columns = None,
+    labels: options.Labels = None,
 ) -> None:
     """Measure a model on labelled flows that it was not trained on."""
     from rich import box
@@ -20,20 +24,22 @@ def evaluate(
     from rich.table import Column, Table
 
     from flowsieve.api import load
+    from flowsieve.flows.options import ReadOptions
     from flowsieve.inputs import expand
     from flowsieve_training.report import render
 
-    files = expand(flows)
+    reading = ReadOptions.of(time_format, time_zone, columns, labels)
+    files = expand(flows, reading)
     options.check_not_input("--report", report, files)
-    result = load(model).evaluate(files, flows_per_second)
+    result = load(model).evaluate(files, flows_per_second, reading)
 
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(" ".join(result.notes()), end="\n\n")
     for name, value in result.headline().items():
         console.print(f"  {name:<28}{value:>8}")
     for table in result.tables():
-        columns = [Column(name, justify="right") for name in table.header[1:]]
-        shown = Table(table.header[0], *columns, box=box.SIMPLE_HEAD)
+        rest = [Column(name, justify="right") for name in table.header[1:]]
+        shown = Table(table.header[0], *rest, box=box.SIMPLE_HEAD)
         for row in table.rows:
             shown.add_row(*row)
         console.print(f"\n{table.title}", shown)

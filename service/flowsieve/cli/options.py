@@ -11,7 +11,8 @@ from flowsieve.errors import FlowsieveError
 DEFAULT_URL = "http://127.0.0.1:8000"
 
 FlowFiles = Annotated[
-    list[Path], Argument(help="CSV, Parquet, JSON, NDJSON or Arrow files; gzip works too.")
+    list[Path],
+    Argument(help="Files or folders of any meter's flows, or packet captures; gzip works too."),
 ]
 Url = Annotated[str, Option("--to", metavar="URL", help="The service's address.")]
 Destination = Annotated[
@@ -36,6 +37,33 @@ Site = Annotated[
     Option(
         envvar="FLOWSIEVE_SITE",
         help="Keeps this network's private addresses apart from those of other sites.",
+    ),
+]
+TimeFormat = Annotated[
+    str | None,
+    Option(
+        help="day-first, month-first, epoch, spreadsheet, none, or a pattern for strptime.",
+        show_default="as the column shows",
+    ),
+]
+TimeZone = Annotated[
+    str | None,
+    Option(help="For times with no zone: Europe/Paris, or +05:30.", show_default="UTC"),
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="FIELD=COLUMN",
+        help="Which column holds a field, such as src_ip=client. May be repeated.",
+    ),
+]
+Labels = Annotated[
+    list[str] | None,
+    Option(
+        "--label",
+        metavar="LABEL=MEANING",
+        help="benign, unlabelled, or an attack's name, such as OK=benign. May be repeated.",
     ),
 ]
 

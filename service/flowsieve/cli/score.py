@@ -17,19 +17,24 @@ def score(
     out: Annotated[Path | None, Option(help="A CSV file.", show_default="standard output")] = None,
     verdicts: Annotated[Path | None, Option(help="Apply a file of exported verdicts.")] = None,
     device: options.Device = None,
+    time_format: options.TimeFormat = None,
+    time_zone: options.TimeZone = None,
+    columns: options.Columns = None,
 ) -> None:
     """Score files of flows, writing one CSV row for each flow, in order."""
     use_one_core()
     from flowsieve.api import load
+    from flowsieve.flows.options import ReadOptions
     from flowsieve.inputs import expand
     from flowsieve.spreadsheet import defused
 
-    files = expand(flows)
+    reading = ReadOptions.of(time_format, time_zone, columns)
+    files = expand(flows, reading)
     options.check_not_input("--out", out, files)
     loaded = load(model, verdicts, device or "auto")
     rows = rejected = flagged = 0
     with _destination(out) as file:
-        for index, table in enumerate(loaded.tables(files)):
+        for index, table in enumerate(loaded.tables(files, reading)):
             file.write(defused(table).write_csv(include_header=index == 0).encode())
             rows += table.height
             rejected += table["score"].null_count()

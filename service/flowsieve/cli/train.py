@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from flowsieve.cli.options import Columns, Labels, TimeFormat, TimeZone
 from flowsieve.errors import FlowsieveError
 
 if TYPE_CHECKING:
@@ -56,6 +57,10 @@ def train(
     even_if_worse: Annotated[
         bool, typer.Option("--even-if-worse", help="With --install: whatever the comparison shows.")
     ] = False,
+    time_format: TimeFormat = None,
+    time_zone: TimeZone = None,
+    named_columns: Columns = None,
+    labels: Labels = None,
 ) -> None:
     """Train a model on your own flows."""
     if not flows and not benign and service is None:
@@ -68,11 +73,13 @@ def train(
     from flowsieve.api import read_exports
     from flowsieve.cli import remote
     from flowsieve.client import Client
+    from flowsieve.flows.options import ReadOptions
     from flowsieve.inputs import expand
     from flowsieve.lifecycle.training import TrainingInputs, check_extra, train_model
     from flowsieve.model.bundle import check_destination
     from flowsieve_training.options import Options
 
+    reading = ReadOptions.of(time_format, time_zone, named_columns, labels)
     check_extra()
     check_destination(out)
     client = None if service is None else Client(service)
@@ -92,7 +99,11 @@ def train(
                 console.print(f"{done:4.0%} {step}", highlight=False)
 
         inputs = TrainingInputs(
-            expand(flows), expand(attacks), expand(benign), read_exports(verdicts)
+            expand(flows, reading),
+            expand(attacks, reading),
+            expand(benign, reading),
+            read_exports(verdicts),
+            reading=reading,
         )
         unlogged: list[str] = []
         if client is not None:

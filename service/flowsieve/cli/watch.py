@@ -21,6 +21,9 @@ def watch(
     ] = None,
     sensor: options.Sensor = None,
     site: options.Site = None,
+    time_format: options.TimeFormat = None,
+    time_zone: options.TimeZone = None,
+    columns: options.Columns = None,
     state: Annotated[
         Path | None,
         Option(
@@ -41,6 +44,7 @@ def watch(
     from flowsieve.agent.replay import is_pipe, send_packets, send_pipe
     from flowsieve.agent.sender import Sender, Stopped
     from flowsieve.agent.watcher import Watcher
+    from flowsieve.flows.options import ReadOptions
     from flowsieve.sensors import host_sensor
     from flowsieve.stop import Stop
 
@@ -54,7 +58,8 @@ def watch(
     logs.configure(log_format or "text")
     log = logging.getLogger(__name__)
     name = host_sensor() if sensor is None else sensor
-    sender = Sender(destination(to), name, Stop.on_signals(), site=site)
+    reading = ReadOptions.of(time_format, time_zone, columns)
+    sender = Sender(destination(to, site), name, Stop.on_signals(), options=reading)
     url = sender.destination.url
     log.info("Sending %s to %s as sensor %s.", interface or path, url, name)
     if interface:

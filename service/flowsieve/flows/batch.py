@@ -11,13 +11,17 @@ from numpy.typing import NDArray
 
 from flowsieve.flows.addresses import canonical_addresses
 from flowsieve.flows.columns import IDENTITY
+from flowsieve.flows.protocols import NUMBERS
 from flowsieve.flows.schema import Matrix, Schema
 from flowsieve.flows.times import epoch_seconds
 
 #: Lists come from JSON, where building a Series for one flow would cost more than scoring it.
-Cells = pl.Series | Sequence[Any]
+#: Arrays hold ports, protocols and seconds since 1970 that have been read, with NaN for none.
+Cells = pl.Series | Sequence[Any] | NDArray[np.float64]
 
-_PROTOCOLS = {"icmp": "1", "tcp": "6", "udp": "17"}
+#: In `Flows.records`, a record that is not a flow.
+SKIPPED = -1
+_PROTOCOLS = {name: str(number) for name, number in NUMBERS.items()}
 
 
 @dataclass(slots=True)
@@ -30,9 +34,15 @@ class Flows:
     identity: dict[str, Cells] = field(default_factory=dict)
     #: `BENIGN`, an attack's name, or null. Read only on request.
     labels: pl.Series | None = None
+    #: Each input record's row, where some records were skipped or two made one flow.
+    records: NDArray[np.intp] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def skipped(self) -> int:
+        return 0 if self.records is None else int(np.count_nonzero(self.records == SKIPPED))
 
     def accepted(self) -> "Flows":
         if not self.errors:
@@ -41,25 +51,25 @@ class Flows:
 
     def take(self, rows: NDArray[np.intp]) -> "Flows":
         """The given rows, which must all be accepted ones."""
-        identity: dict[str, Cells] = {
-            name: cells.gather(rows) if isinstance(cells, pl.Series) else [cells[i] for i in rows]
-            for name, cells in self.identity.items()
-        }
+        identity = {name: _taken(cells, rows) for name, cells in self.identity.items()}
         labels = None if self.labels is None else self.labels.gather(rows)
         return Flows(self.values[rows], {}, identity, labels)
 
     def text(self, name: str) -> pl.Series:
         """One identifying column as text, null where it is absent."""
-        return self._column(name).cast(pl.String)
+        return self.column(name).cast(pl.String)
 
-    def _column(self, name: str) -> pl.Series:
+    def column(self, name: str) -> pl.Series:
         if name not in self.identity:
             return pl.repeat(None, len(self), dtype=pl.String, eager=True).alias(name)
-        return as_series(self.identity[name]).alias(name)
+        cells = self.identity[name]
+        column = as_series(cells).alias(name)
+        whole = isinstance(cells, np.ndarray) and name != "timestamp"
+        return column.cast(pl.Int32, strict=False) if whole else column
 
     def endpoints(self) -> pl.DataFrame:
         """src_ip, dst_ip, src_port, dst_port, protocol and time; null where unreadable."""
-        given = pl.DataFrame([self._column(name) for name in IDENTITY[1:-1]])
+        given = pl.DataFrame([self.column(name) for name in IDENTITY[1:-1]])
 
         def number(name: str) -> pl.Expr:
             cells = pl.col(name)
@@ -71,7 +81,7 @@ class Flows:
         return given.select(
             *(canonical_addresses(given[name]) for name in ("src_ip", "dst_ip")),
             *map(number, ("src_port", "dst_port", "protocol")),
-            time=epoch_seconds(self.text("timestamp")),
+            time=epoch_seconds(self.column("timestamp")),
         )
 
     def objects(self, schema: Schema) -> list[dict[str, Any]]:
@@ -90,26 +100,43 @@ class Flows:
                 errors[start + row] = reason
             start += len(batch.values)
         names = set().union(*(batch.identity for batch in batches))
-        identity: dict[str, Cells] = {
-            name: _join(
-                [
-                    one.identity[name] if name in one.identity else [None] * len(one)
-                    for one in batches
-                ]
-            )
-            for name in names
-        }
+        identity: dict[str, Cells] = {}
+        for name in names:
+            given: list[Any] = [
+                one.identity[name] if name in one.identity else [None] * len(one) for one in batches
+            ]
+            arrays = all(isinstance(cells, np.ndarray) for cells in given)
+            identity[name] = np.concatenate(given) if arrays else _join(given)
         labels = None
         if any(batch.labels is not None for batch in batches):
             parts = [[None] * len(one) if one.labels is None else one.labels for one in batches]
             labels = _join(parts)
         values = np.concatenate([batch.values for batch in batches])
-        return Flows(values, errors, identity, labels)
+        return Flows(values, errors, identity, labels, _records(batches))
+
+
+def _records(batches: Sequence[Flows]) -> NDArray[np.intp] | None:
+    if all(batch.records is None for batch in batches):
+        return None
+    parts, start = [], 0
+    for batch in batches:
+        rows = np.arange(len(batch)) if batch.records is None else batch.records
+        parts.append(np.where(rows == SKIPPED, SKIPPED, rows + start))
+        start += len(batch)
+    return np.concatenate(parts)
+
+
+def _taken(cells: Cells, rows: NDArray[np.intp]) -> Cells:
+    if isinstance(cells, pl.Series):
+        return cells.gather(rows)
+    return cells[rows] if isinstance(cells, np.ndarray) else [cells[i] for i in rows]
 
 
 def as_series(cells: Cells) -> pl.Series:
     if isinstance(cells, pl.Series):
         return cells
+    if isinstance(cells, np.ndarray):
+        return pl.Series(cells, nan_to_null=True)
     try:
         return pl.Series(cells)
     except (TypeError, OverflowError):  # JSON lets a column mix numbers and text.
@@ -118,9 +145,9 @@ def as_series(cells: Cells) -> pl.Series:
 
 def _join(parts: Sequence[Cells]) -> pl.Series:
     pieces: list[pl.Series] = []
-    for is_series, run in groupby(parts, lambda cells: isinstance(cells, pl.Series)):
+    for is_list, run in groupby(parts, lambda cells: isinstance(cells, list)):
         same = list(run)
-        pieces += map(as_series, same if is_series else [list(chain(*same))])
+        pieces += map(as_series, [list(chain(*same))] if is_list else same)
     if len({piece.dtype for piece in pieces}) > 1 or pieces[0].dtype == pl.Null:
         pieces = [piece.cast(pl.String) for piece in pieces]
     return pl.concat(pieces, rechunk=True)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.resources import files
@@ -39,7 +40,22 @@ RATES = ("flow_byts_s", "flow_pkts_s", "fwd_pkts_s", "bwd_pkts_s")
 GAPS = ("flow_iat_mean", "flow_iat_std", "flow_iat_max", "flow_iat_min")
 
 #: Columns that name the attack where the label column only says 0 or 1.
-FAMILY_COLUMNS = ("attackcat", "attacktype", "attack", "type")
+FAMILY_COLUMNS = ("attackcat", "attacktype", "attackclass", "detailedlabel", "attack", "type")
+
+# What other tables call the identifying columns. These count only where no spelling in the table
+# of columns is present, since some are measurements elsewhere.
+_USUAL_NAMES = {
+    "src_ip": "sourceaddress sourceipv4address sourceipv6address ipv6srcaddr srcipaddr src4addr "
+    "srcaddress clientip ipsrc src sa source",
+    "dst_ip": "destinationaddress destinationipv4address destinationipv6address ipv6dstaddr "
+    "dstipaddr dst4addr dstaddress serverip ipdst dst dest da destination",
+    "src_port": "sourcetransportport clientport portsrc srcpt spt sp",
+    "dst_port": "destinationtransportport serverport portdst dstpt dpt dp",
+    "protocol": "proto protocolidentifier ipproto ipprotocol networktransport pr",
+    "timestamp": "flowstartmilliseconds flowstartmicroseconds flowstartseconds flowstart "
+    "flowstarttime timeflowstartns timeflowstart timestart timestampstart datefirstseen firstseen "
+    "eventstart start first",
+}
 
 _NSL_KDD = """
     duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot
@@ -55,12 +71,13 @@ _NSL_KDD = """
 NSL_KDD = tuple(_NSL_KDD.split())
 
 
-def _fold(name: str) -> str:
+@lru_cache(maxsize=4096)
+def fold(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold().replace("%", "percent"))
 
 
 _SPELLINGS = {
-    _fold(spelling): column.name
+    fold(spelling): column.name
     for column in COLUMNS.values()
     for spelling in (column.name, *column.spellings.split("|"))
     if spelling
@@ -70,5 +87,13 @@ _SPELLINGS = {
 @lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     """The one name for a column, whatever its spelling, case, padding or punctuation."""
-    folded = _fold(name)
+    folded = fold(name)
     return _SPELLINGS.get(folded, folded)
+
+
+def identity_places(header: Sequence[str]) -> dict[str, int]:
+    """Where each identifying column is."""
+    first = {canonical(name): place for place, name in reversed(list(enumerate(header)))}
+    names = {field: (field, *_USUAL_NAMES.get(field, "").split()) for field in IDENTITY}
+    found = {field: next((one for one in names[field] if one in first), None) for field in names}
+    return {field: first[name] for field, name in found.items() if name is not None}

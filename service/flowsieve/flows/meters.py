@@ -18,7 +18,16 @@ METERS = {
     "unknown": "CICFlowMeter of an unknown version",
     "nfstream": "NFStream",
     "table": "a table with its own columns",
+    "zeek": "Zeek",
+    "suricata": "Suricata",
+    "netflow": "NetFlow or IPFIX",
+    "aws-vpc": "AWS VPC flow logs",
+    "argus": "Argus",
 }
+#: Those that are read into a fixed list of measurements.
+LOG_METERS = ("zeek", "suricata", "netflow", "aws-vpc", "argus")
+#: Those that are not a CICFlowMeter.
+OWN_COLUMNS = ("table", "nfstream", *LOG_METERS)
 _DIALECTS = ("legacy", "v4", "engelen", "python", "python-seconds")
 
 _EVIDENCE = (
@@ -95,7 +104,22 @@ class MeterTest:
         with np.errstate(all="ignore"):
             return [int(np.count_nonzero(hits)) for hits in _tests(values.T[self._columns])]
 
+    def rate_scale(self, values: NDArray[np.float32]) -> float | None:
+        """The packet rate times the duration, for each packet. It shows the meter's units."""
+        duration, rate, fwd, bwd = values.T[self._columns[:4]]
+        with np.errstate(all="ignore"):
+            scales = rate * duration / (fwd + bwd)
+        scales = scales[np.isfinite(scales) & (scales > 0)]
+        return float(f"{np.median(scales):.2g}") if len(scales) else None
+
+    def foreign_scale(self, values: NDArray[np.float32]) -> float | None:
+        """The rate scale, unless it is a known meter's: 1 for seconds, or up to a million."""
+        scale = self.rate_scale(values)
+        return None if scale is None or 0.9 < scale < 1.1 or 3e5 < scale < 1.1e6 else scale
+
     def identify(self, values: NDArray[np.float32]) -> str:
+        if self.foreign_scale(values):
+            return "unknown"
         votes: Counter[str] = Counter()
         for candidates, count in zip(_CANDIDATES, self._counts(values), strict=True):
             votes.update(dict.fromkeys(candidates, count))

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.errors import TooLarge, WrongColumns
-from flowsieve.flows.columns import COLUMNS, FAMILY_COLUMNS, FEATURES, IDENTITY, canonical
-from flowsieve.flows.meters import METERS, MeterTest, wrong_meter
+from flowsieve.flows.columns import COLUMNS, FAMILY_COLUMNS, FEATURES, canonical, identity_places
+from flowsieve.flows.meters import LOG_METERS, METERS, OWN_COLUMNS, MeterTest, wrong_meter
 from flowsieve.limits import MAX_COLUMNS
 
 Matrix = NDArray[np.float32]
@@ -40,6 +40,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     categories: dict[str, tuple[str, ...]] = {}
     #: Numeric columns where a blank means NaN. A blank anywhere else rejects its row.
     may_be_blank: tuple[str, ...] = ()
+    #: For a CICFlowMeter whose units are no known one's, what tells its rows from theirs.
+    rate_scale: float | msgspec.UnsetType = msgspec.UNSET
 
     @cached_property
     def numeric(self) -> tuple[str, ...]:
@@ -47,7 +49,7 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def is_cicflowmeter(self) -> bool:
-        return self.meter not in ("table", "nfstream")
+        return self.meter not in OWN_COLUMNS
 
     @cached_property
     def id(self) -> str:
@@ -72,6 +74,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
 
     def resembles(self, other: "Schema") -> bool:
         """Whether most of these measurements are among the other's."""
+        if self.meter in LOG_METERS or other.meter in LOG_METERS:  # They share most names.
+            return self.meter == other.meter
         return 2 * len(self.places.keys() & other.places) > len(self.places)
 
     def of_meter(self, meter: str) -> "Schema":
@@ -89,8 +93,16 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
         return MeterTest(self.features)
 
     def check_meter(self, values: Matrix) -> None:
-        if self.is_cicflowmeter and self.meter_test.contradicts(values, self.meter):
+        if not self.is_cicflowmeter:
+            return
+        if self.meter_test.contradicts(values, self.meter) or not self.has_scale_of(values):
             raise wrong_meter(self.meter_test.identify(values), self.meter)
+
+    def has_scale_of(self, values: Matrix) -> bool:
+        if self.rate_scale is msgspec.UNSET:
+            return True
+        scale = self.meter_test.rate_scale(values)
+        return scale is None or 0.67 < scale / self.rate_scale < 1.5
 
     @cached_property
     def _layouts(self) -> dict[tuple[str, ...], Layout]:
@@ -116,7 +128,7 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
             features=tuple(
                 _choose(name, places[canonical(name)], header) for name in self.features
             ),
-            identity={name: first[name] for name in IDENTITY if name in first},
+            identity=identity_places(header),
             label=first.get("label"),
             family=next((first[name] for name in FAMILY_COLUMNS if name in first), None),
         )

@@ -23,6 +23,7 @@ FLOW_TABLE = pl.Schema(
         "dst_packets": pl.Int64(),
         "src_bytes": pl.Int64(),
         "dst_bytes": pl.Int64(),
+        # Whether the server sent anything. Where the flags show it, a mere refusal does not count.
         "answered": pl.Boolean(),
         # Whether the record lacks the start of its TCP connection.
         "midstream": pl.Boolean(),

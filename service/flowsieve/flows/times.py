@@ -1,43 +1,218 @@
-"""Read the meters' timestamps. A time with no zone is taken as UTC."""
+"""Read a column of times, all by one format. None is ever guessed or replaced."""
 
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-# Slash dates are day-first in every CICFlowMeter.
-_FORMATS = (
-    "%Y-%m-%d %H:%M:%S%.f",
-    "%d/%m/%Y %I:%M:%S %p",
-    "%d/%m/%Y %H:%M:%S%.f",
-    "%d/%m/%Y %H:%M",
-    "%Y-%m-%dT%H:%M:%S%.f",
-    "%+",
-    "%Y-%m-%d %H:%M:%S%.f%:z",
-    # As a spreadsheet saves them again.
-    "%Y-%m-%d %H:%M",
-    "%Y/%m/%d %H:%M:%S%.f",
-    "%d.%m.%Y %H:%M:%S%.f",
-    "%d.%m.%Y %H:%M",
-)
-# Java writes the half of the day in the sensor's language.
-_HALVES = {
-    "AM": r"(?i)\s*(a\.?\s?m\.?|上午|午前|오전|vorm\.)$",
-    "PM": r"(?i)\s*(p\.?\s?m\.?|下午|午後|오후|nachm\.)$",
-}
-# The datasets hold 1970 dates that are plainly faults.
-_EARLIEST, _LATEST = 946_684_800.0, 4_102_444_800.0
+from flowsieve.errors import UnreadableTimes
+from flowsieve.flows.dates import order_of, read_date
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions, zone
+
+Seconds = NDArray[np.float64]
+#: What is known of a column beforehand: that its days come first, that they do where it is
+#: written as the Java meter writes it, that its numbers are seconds since 1970, or nothing.
+Custom = Literal["day-first", "java-form", "epoch", None]
+
+#: The years 2000 and 2100. Before the first is a clock that was never set, and began at 1970.
+EARLIEST, LATEST = 946_684_800.0, 4_102_444_800.0
+_DAY = 86_400
+_SCALES = (1e3, 1e6, 1e9)
+_SPREADSHEET_ORIGIN = datetime(1899, 12, 30)
+#: The years 2000 to 2050, as a spreadsheet counts days.
+SPREADSHEET_DAYS = (36_526, 54_789)
+_ROUNDED = re.compile(r"\d[.,]?\d{0,6}E\+\d\d")
+_ISO_FROM_ROWS = 200
+# With fewer, they may be a few bad rows that came alone, which must not stop a sensor.
+_ROWS_TO_REFUSE = 5
+
+
+class Times(NamedTuple):
+    #: Since 1970. NaN where there is no time, or none that can be read.
+    seconds: Seconds
+    #: Why each row that should have a time has none.
+    errors: dict[int, str]
+
+    def checked(self) -> "Times":
+        if len(self.errors) == len(self.seconds) >= _ROWS_TO_REFUSE:
+            raise UnreadableTimes(f"No flow's time can be read. In the first, {self.errors[0]}.")
+        return self
+
+
+def read_times(
+    cells: pl.Series | Sequence[Any], options: ReadOptions = DEFAULT_OPTIONS, custom: Custom = None
+) -> Times:
+    if options.time_format == "none" or not len(cells):
+        return Times(np.full(len(cells), np.nan), {})
+    if isinstance(cells, pl.Series):
+        seconds, written = _of_series(cells, options, custom)
+    else:
+        seconds, written = _of_list(cells, options, custom)
+    if seconds.min() >= EARLIEST and seconds.max() < LATEST:
+        return Times(seconds, {})
+    if written:
+        early = seconds < EARLIEST
+        # Among this century's dates, a few from 1970 are a meter's fault and not its clock.
+        if early.sum() <= (seconds >= EARLIEST).sum():
+            seconds = np.where(early, np.nan, seconds)
+    else:
+        seconds = _in_seconds(seconds, options, custom)
+    # A clock that starts at 1970 in its own zone may be up to a day before that in UTC.
+    seconds = np.where((seconds > -_DAY) & (seconds < LATEST), seconds, np.nan)
+    rows = np.flatnonzero(np.isnan(seconds)).tolist()
+    given = list(cells.gather(rows)) if isinstance(cells, pl.Series) else [cells[i] for i in rows]
+    if len(rows) == len(cells) and all(map(_is_blank, given)):
+        return Times(seconds, {})
+    return Times(seconds, {row: _reason(cell) for row, cell in zip(rows, given, strict=True)})
 
 
 def epoch_seconds(stamps: pl.Series) -> pl.Series:
-    """Seconds since 1970, or null for a stamp that is unreadable or not in this century."""
-    seconds = stamps.cast(pl.Float64, strict=False)
-    if seconds.null_count() < len(seconds):
-        seconds = seconds.zip_with(seconds < _LATEST, seconds / 1000)
-    for attempt, pattern in enumerate(_FORMATS):
-        if seconds.null_count() == stamps.null_count():
-            break
-        if attempt == 1:
-            stamps = stamps.str.strip_chars()
-            for half, spellings in _HALVES.items():
-                stamps = stamps.str.replace(spellings, f" {half}")
-        parsed = stamps.str.to_datetime(pattern, time_unit="us", strict=False)
-        seconds = seconds.fill_null(parsed.dt.epoch("us") / 1e6)
-    return seconds.set(~seconds.is_between(_EARLIEST, _LATEST).fill_null(False), None)
+    """Seconds since 1970, or null, where nothing hangs on a time. Days come first if in doubt."""
+    options = ReadOptions("epoch") if stamps.dtype.is_numeric() else DEFAULT_OPTIONS
+    try:
+        seconds = read_times(stamps, options, "day-first").seconds
+    except UnreadableTimes:
+        seconds = np.full(len(stamps), np.nan)
+    return pl.Series(stamps.name, seconds, nan_to_null=True)
+
+
+def _of_series(cells: pl.Series, options: ReadOptions, custom: Custom) -> tuple[Seconds, bool]:
+    """The times or plain numbers, and whether they were written as dates."""
+    kind = cells.dtype
+    if isinstance(kind, pl.Datetime):
+        if kind.time_zone is None and options.time_zone:
+            return _of_list(cells.cast(pl.String).to_list(), options, custom)
+        ticks = {"ms": 1e3, "us": 1e6, "ns": 1e9}[kind.time_unit]
+        return cells.to_physical().to_numpy() / ticks, True
+    if options.time_format in (None, "epoch", "day-first", "month-first") or kind != pl.String:
+        first = cells[0]
+        numbers = cells.cast(pl.Float64, strict=False)
+        is_epoch = not isinstance(first, str) or math.isfinite(_number(first))
+        if is_epoch and numbers.null_count() == cells.null_count():
+            if options.time_format == "spreadsheet":
+                return _of_list(numbers.to_list(), options, custom)
+            return numbers.to_numpy(), False
+        if len(cells) >= _ISO_FROM_ROWS and (plain := _iso(cells, options)) is not None:
+            return plain, True
+    return _of_list(cells.to_list(), options, custom)
+
+
+def _iso(cells: pl.Series, options: ReadOptions) -> Seconds | None:
+    """The fast way, for the year-first times in UTC that most meters write."""
+    match = re.fullmatch(r"\d{4}([-/])\d\d\1\d\d([ T])[\d:.]{8,}(Z?)", cells[0] or "")
+    if match is None or (options.time_zone and not match[3]):
+        return None
+    pattern = f"%Y{match[1]}%m{match[1]}%d{match[2]}%H:%M:%S%.f{match[3]}"
+    parsed = cells.str.to_datetime(pattern, time_unit="us", strict=False)
+    return None if parsed.has_nulls() else parsed.to_physical().to_numpy() / 1e6
+
+
+def _of_list(cells: Sequence[Any], options: ReadOptions, custom: Custom) -> tuple[Seconds, bool]:
+    default_zone, form = zone(options.time_zone), options.time_format
+    found: dict[Any, float] = {}
+    others, numbers, written = [], [], False
+    for cell in dict.fromkeys(cells):
+        if form == "spreadsheet" or (form and "%" in form):
+            found[cell], written = _by_format(cell, form, default_zone), True
+        elif isinstance(cell, str) and cell[4:5] == "-" and len(cell) > 13:
+            try:
+                found[cell], written = _seconds(datetime.fromisoformat(cell), default_zone), True
+            except ValueError:
+                others.append(cell)
+        elif isinstance(cell, str) and ":" in cell:
+            others.append(cell)
+        else:
+            found[cell] = _number(cell)
+            numbers.append(cell)
+    if others:
+        day_first = _day_first(others, form, custom)
+        for text in others:
+            try:
+                found[text] = read_date(text.strip(), day_first, default_zone).timestamp()
+                written = True
+            except ValueError:
+                found[text] = math.nan
+    if written and numbers:  # Among dates, a number is a time only if it is one in this century.
+        for cell in numbers:
+            scaled = (found[cell] / scale for scale in (1, *_SCALES))
+            found[cell] = next((one for one in scaled if EARLIEST <= one < LATEST), math.nan)
+    return np.array([found[cell] for cell in cells], np.float64), written
+
+
+def _day_first(texts: list[str], form: str | None, custom: Custom) -> bool:
+    if form in ("day-first", "month-first"):
+        return form == "day-first"
+    order = order_of(texts)
+    if order.day_first is not None:
+        return order.day_first
+    if order.doubtful and custom != "day-first" and not (custom == "java-form" and order.like_java):
+        raise UnreadableTimes(
+            f"The time {order.doubtful[:40]!r} could have its day or its month first. Give "
+            "--time-format day-first or --time-format month-first."
+        )
+    return True
+
+
+def _by_format(cell: Any, form: str, default_zone: tzinfo) -> float:
+    with suppress(ValueError, OverflowError, re.error):
+        if form == "spreadsheet":
+            moment = _SPREADSHEET_ORIGIN + timedelta(_number(cell))
+            return round(_seconds(moment, default_zone), 3)
+        return _seconds(datetime.strptime(str(cell).strip(), form), default_zone)
+    return math.nan
+
+
+def _seconds(moment: datetime, default_zone: tzinfo) -> float:
+    if moment.tzinfo is None and default_zone is UTC:  # Several times as fast as `replace`.
+        return (moment - _SPREADSHEET_ORIGIN).total_seconds() - 25_569 * _DAY
+    return (moment if moment.tzinfo else moment.replace(tzinfo=default_zone)).timestamp()
+
+
+def _number(cell: Any) -> float:
+    try:
+        if isinstance(cell, str):
+            return math.nan if _ROUNDED.fullmatch(cell) else float(cell.replace(",", "."))
+        return float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def _in_seconds(numbers: Seconds, options: ReadOptions, custom: Custom) -> Seconds:
+    """This century's milliseconds, microseconds and nanoseconds do not overlap."""
+    given = numbers[~np.isnan(numbers)]
+    if not len(given):
+        return numbers
+    low, high = SPREADSHEET_DAYS
+    if custom != "epoch" and not options.time_format and low <= given.min() <= given.max() < high:
+        raise UnreadableTimes(
+            f"The time {given[0]:g} could be a spreadsheet's count of days, or seconds on a clock "
+            "that began at 1970. Give --time-format spreadsheet or --time-format epoch."
+        )
+    middle = np.sort(given)[len(given) // 2]
+    for scale in _SCALES:
+        if EARLIEST <= middle / scale < LATEST:
+            return np.where(numbers >= EARLIEST * scale, numbers / scale, np.nan)
+    return numbers
+
+
+def _is_blank(cell: Any) -> bool:
+    return cell is None or str(cell).strip().lower() in ("", "nan")
+
+
+def _reason(cell: Any) -> str:
+    if _is_blank(cell):
+        return "the time is empty"
+    text = str(cell).strip()[:40]
+    if _ROUNDED.fullmatch(text):
+        return f"the time was rounded by a spreadsheet: {text!r}. Use the meter's own file"
+    advice = "Save the file as UTF-8, or give" if "\ufffd" in text else "Give"
+    return (
+        f"the time cannot be read: {text!r}. {advice} --time-format with its pattern, or "
+        "--time-format none to ignore the column"
+    )

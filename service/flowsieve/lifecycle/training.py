@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.feedback.verdicts import Verdict
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.inputs import Input
 from flowsieve.lifecycle.carryover import Carryover
 from flowsieve.lifecycle.labelling import VerdictLabels
@@ -30,6 +31,7 @@ class TrainingInputs:
     stored: Sequence[Verdict] = ()
     #: The model whose training attacks are carried over.
     running: Bundle | None = None
+    reading: ReadOptions = DEFAULT_OPTIONS
 
 
 def check_extra() -> None:
@@ -43,7 +45,9 @@ def check_extra() -> None:
 def gather(inputs: TrainingInputs, seed: int) -> tuple[Carryover, list[str]]:
     """The training set, and what the user should know about how it was put together."""
     labels = VerdictLabels([*inputs.exported, *inputs.stored])
-    data = load_training_set(inputs.flows, inputs.attacks, inputs.benign, seed, labels.attacks)
+    data = load_training_set(
+        inputs.flows, inputs.attacks, inputs.benign, seed, labels.attacks, inputs.reading
+    )
     carryover = Carryover(data, inputs.stored, inputs.exported)
     if inputs.running is not None:
         carryover.take(inputs.running)

@@ -1,24 +1,32 @@
 """Gather training rows from files: trusted benign, unlabelled, and labelled attacks."""
 
+import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flowsieve.errors import TooLarge, UnreadableFlows
+from flowsieve.errors import TooLarge, UnreadableFlows, UnreadableTimes
 from flowsieve.flows.batch import Flows
-from flowsieve.flows.labels import BENIGN, UNNAMED_ATTACK
+from flowsieve.flows.labels import BENIGN, UNNAMED_ATTACK, check_ordinary
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.flows.schema import Matrix, Schema
-from flowsieve.inputs import Input, read_as, tables
-from flowsieve.sources.registry import infer_schema
+from flowsieve.flows.times import Times
+from flowsieve.inputs import Input, expand, read_as, tables
+from flowsieve.logs import printable
+from flowsieve.sources.formats.files import naming
+from flowsieve.sources.registry import head_tables, infer_schema
+from flowsieve.sources.timing import settled, times_of
 
 #: Rows kept of each kind. Longer inputs are sampled evenly as they are read.
 MAX_ROWS_KEPT = 200_000
 MAX_FAMILIES = 500
 _UNLABELLED = ""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -143,21 +151,49 @@ def load_training_set(
     benign: Sequence[Input] = (),
     seed: int = 0,
     confirmed: Callable[[Schema], Iterable[Flows]] = lambda schema: (),
+    options: ReadOptions = DEFAULT_OPTIONS,
 ) -> TrainingSet:
     """Read every file. A row's own label wins over the option that named its file.
 
     `confirmed` gives more labelled flows, once the files have settled the schema.
     """
     sources = [
-        *((path, _UNLABELLED) for path in flows),
-        *((path, BENIGN) for path in benign),
-        *((path, UNNAMED_ATTACK) for path in attacks),
+        *((path, _UNLABELLED) for path in expand(flows, options)),
+        *((path, BENIGN) for path in expand(benign, options)),
+        *((path, UNNAMED_ATTACK) for path in expand(attacks, options)),
     ]
-    heads = [table for path, _ in sources[:16] for table in islice(tables(path), 3)]
+    heads = [table for path, _ in sources[:16] for table in head_tables(tables(path, options))]
+    if not heads:
+        raise UnreadableFlows("There are no flows to train on.")
     schema, left_out = infer_schema(heads)
     del heads
     gatherer = Gatherer(schema, seed)
     for path, default in sources:
-        gatherer.add(read_as(path, schema, labels=True), default)
+        gatherer.add(_checked(path, schema, options, ordinary=default == _UNLABELLED), default)
     gatherer.add(confirmed(schema), UNNAMED_ATTACK)
     return gatherer.finish(left_out)
+
+
+def _checked(one: Input, schema: Schema, options: ReadOptions, ordinary: bool) -> Iterator[Flows]:
+    """Times only order the rows here, so a flow whose time is unreadable is still learnt from."""
+    name = one if isinstance(one, Path) else Path("DataFrame")
+    if isinstance(one, Path) and schema.meter != "legacy":
+        options = settled(one, options)
+    labels, untimed, reason = Counter[str | None](), 0, ""
+    for flows in read_as(one, schema, True, options):
+        try:
+            times = times_of(flows, schema.meter, options)
+        except UnreadableTimes as error:
+            times = Times(np.full(len(flows), np.nan), dict.fromkeys(range(len(flows)), str(error)))
+        if times is not None:
+            flows.identity["timestamp"] = times.seconds
+            unread = [why for row, why in times.errors.items() if row not in flows.errors]
+            untimed, reason = untimed + len(unread), reason or next(iter(unread), "")
+        if flows.labels is not None:
+            labels.update(dict(flows.labels.alias("label").value_counts().iter_rows()))
+        yield flows
+    if ordinary:
+        with naming(name):
+            check_ordinary(labels, options.labels)
+    if untimed:
+        log.warning("%s", printable(f"{name}: {untimed:,} flows are used with no time: {reason}"))

@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from flowsieve.errors import WrongColumns
 from flowsieve.flows import Schema
-from flowsieve.flows.columns import EXTRAS, FEATURES, GAPS, RATES, canonical
+from flowsieve.flows.columns import COLUMNS, EXTRAS, FEATURES, GAPS, RATES, canonical
 from flowsieve.flows.schema import kind_of
+from flowsieve.flows.times import EARLIEST
 from flowsieve.sources.formats.cells import Table, to_flows
 from flowsieve.sources.generic import reason_to_leave
 from flowsieve.sources.source import Decoded, Fields
+
+# Java builds of about 2020 measure the first pause from 1970, in microseconds.
+_IDLE = ("idle_mean", "idle_std", "idle_max", "idle_min")
+_CLOCK = EARLIEST * 1e6
 
 
 def recognises(header: Sequence[str]) -> bool:
@@ -19,22 +26,38 @@ def recognises(header: Sequence[str]) -> bool:
 
 def schema(tables: Sequence[Table]) -> tuple[Schema, dict[str, str]]:
     shared = set.intersection(*(set(map(canonical, table.header)) for table in tables))
-    features = FEATURES + tuple(name for name in EXTRAS if name in shared)
-    unnamed = Schema("unknown", features, may_be_blank=RATES + GAPS)
-    missing = [name for name in FEATURES if name not in map(canonical, tables[0].header)]
-    if missing:
+    header = {canonical(name): name.strip() for name in tables[0].header}
+    # Flows that were logged without the idle times, as below, are whole without them.
+    optional = () if header.keys() & _IDLE else _IDLE
+    features = tuple(name for name in FEATURES if name not in optional)
+    if missing := [name for name in features if name not in header]:
+        unmatched = [name for key, name in header.items() if key not in COLUMNS]
         raise WrongColumns(
             f"These are CICFlowMeter flows, but they lack {', '.join(missing)}. "
-            "Use the meter's whole output."
+            + (
+                f"These columns match no known name: {', '.join(unmatched):.600}. Rename those "
+                "that hold the missing measurements."
+                if unmatched
+                else "Use the meter's whole output."
+            )
         )
+    features += tuple(name for name in EXTRAS if name in shared)
+    unnamed = Schema("unknown", features, may_be_blank=RATES + GAPS)
     alike = [table for table in tables if set(features) <= set(map(canonical, table.header))]
     values = np.concatenate([to_flows(table, unnamed).values for table in alike])
     left_out = {
-        name.strip(): reason_to_leave(name) or "not one of the shared measurements"
-        for name in tables[0].header
-        if canonical(name) not in features
+        name: reason_to_leave(name) or "not one of the shared measurements"
+        for key, name in header.items()
+        if key not in features
     }
-    return unnamed.of_meter(unnamed.meter_test.identify(values)), left_out
+    test = unnamed.meter_test
+    found = replace(
+        unnamed, meter=test.identify(values), rate_scale=test.foreign_scale(values) or UNSET
+    )
+    if not optional and (values[:, features.index("idle_max")] > _CLOCK).sum() > len(values) / 100:
+        left_out |= {header[name]: "this meter writes the clock there" for name in _IDLE}
+        found = replace(found, features=tuple(name for name in features if name not in _IDLE))
+    return found, left_out
 
 
 def fields(decoded: Decoded) -> Fields:

@@ -7,19 +7,25 @@ depend on what else is in its batch.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
 
 from flowsieve.errors import FlowsieveError, UnreadableFlows, WrongColumns, WrongMeter
 from flowsieve.flows import Flows, Schema
-from flowsieve.flows.columns import canonical
+from flowsieve.flows.columns import canonical, identity_places
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.flows.schema import UNKNOWN_CATEGORY
 from flowsieve.sources.formats.bodies import BodyReader, Format, head_table
 from flowsieve.sources.formats.cells import Table, to_flows
 from flowsieve.sources.formats.files import naming, read_flows, read_tables
 from flowsieve.sources.generic import ALWAYS_EMPTY, MAX_CATEGORIES
-from flowsieve.sources.registry import infer_schema
+from flowsieve.sources.logs import LOGS
+from flowsieve.sources.registry import head_tables, infer_schema
 from flowsieve.sources.source import Decoded
+from flowsieve.sources.tables import read_table
+from flowsieve.sources.timing import needs_settling, settled, timed
 
 _ROWS_TO_INFER_FROM = 2_000
 _MAX_SENSORS = 1_024
@@ -34,12 +40,13 @@ class _Habit:
     source: str
     meter: str
     reader: BodyReader
+    options: ReadOptions
     #: The columns that the schema was inferred from. None where the schema is fixed.
     header: set[str] | None
 
     def read(self, body: bytes, kind: Format) -> Decoded | None:
         # Another table may hold all of these columns and more, which must not be lost.
-        if self.header is not None and set(head_table(body, kind, 1).header) != self.header:
+        if self.header and set(head_table(body, kind, 1, self.options).header) - self.header:
             return None
         schema, flows = self.reader.schema, self.reader.read(body, kind)
         if self.meter == "unknown" and schema.meter_test.identify(flows.values) != "unknown":
@@ -50,53 +57,79 @@ class _Habit:
 
 
 class Decoder:
-    """`known` are the models' schemas, by source. `shown` gives a sensor's last meter."""
+    """`known` are the models' schemas, by source. `shown` gives a sensor's last meter.
+
+    `options` are for files and tables. A request brings its own.
+    """
 
     def __init__(
         self,
         known: Mapping[str, Schema] | None = None,
         shown: Callable[[str], str | None] = lambda sensor: None,
+        options: ReadOptions = DEFAULT_OPTIONS,
     ) -> None:
         # A table that holds the columns of two models belongs to the one that uses more of them.
         self._known = dict(sorted((known or {}).items(), key=lambda one: -len(one[1].features)))
-        self._shown = shown
+        self._shown, self.options = shown, options
         self._habits: dict[str, _Habit] = {}
-        self._readers: dict[str, BodyReader] = {}
+        self._readers: dict[tuple[str, ReadOptions], BodyReader] = {}
 
-    def decode(self, body: bytes, kind: Format, sensor: str | None = None) -> Decoded:
+    def decode(
+        self,
+        body: bytes,
+        kind: Format,
+        sensor: str | None = None,
+        options: ReadOptions = DEFAULT_OPTIONS,
+    ) -> Decoded:
         """With no sensor, the batch is judged by itself alone."""
-        if habit := self._habits.get(sensor or ""):
+        habit, decoded = self._habits.get(sensor or ""), None
+        if habit and (habit.options is options or habit.options == options):
             with suppress(UnreadableFlows, WrongColumns, WrongMeter):
-                if decoded := habit.read(body, kind):
-                    return decoded
-        last = habit.meter if habit else sensor and self._shown(sensor)
-        decoded, head = self._identify(
-            lambda schema: self._reader(schema).read(body, kind),
-            lambda: [head_table(body, kind, _ROWS_TO_INFER_FROM)],
-            last,
-        )
-        if sensor:
-            self._remember(sensor, decoded, head)
+                decoded = habit.read(body, kind)
+        if decoded is None:
+            decoded, head = self._identify(
+                lambda schema: self._reader(schema, options).read(body, kind),
+                lambda: [head_table(body, kind, _ROWS_TO_INFER_FROM, options)],
+                habit.meter if habit else sensor and self._shown(sensor),
+            )
+            if sensor:
+                self._remember(sensor, decoded, head, options)
+        timed(decoded.flows, decoded.meter, options)
         return decoded
 
     def decode_table(self, table: Table) -> Decoded:
-        return self._identify(lambda schema: to_flows(table, schema), lambda: [table], None)[0]
-
-    def decode_tables(self, tables: Sequence[Table], last: str | None = None) -> Decoded:
-        """Pieces of one input. Rows that do not show their dialect take `last`."""
-        return self._identify(
-            lambda schema: Flows.concat([to_flows(one, schema) for one in tables]),
-            lambda: tables,
-            last,
+        decoded = self._identify(
+            lambda schema: read_table(table, schema, False, self.options), lambda: [table], None
         )[0]
+        timed(decoded.flows, decoded.meter, self.options)
+        return decoded
+
+    def source_of(self, tables: Sequence[Table], last: str | None = None) -> Decoded:
+        """What an input that starts with these pieces is from. The flows are only a sample.
+
+        Rows that do not show their dialect take `last`.
+        """
+
+        def sample(schema: Schema) -> Flows:
+            own = LOGS.get(schema.meter)
+            if own is not None and own.recognises(tables[0].header):
+                return Flows(np.empty((0, len(schema.features)), np.float32))
+            return Flows.concat([to_flows(one, schema) for one in tables])
+
+        return self._identify(sample, lambda: tables, last)[0]
 
     def decode_file(self, path: Path, labels: bool = False) -> Iterator[Decoded]:
         """A file is from one source, which its start decides."""
-        heads = list(islice(read_tables(path), 3))
+        heads = head_tables(read_tables(path, self.options))
         with naming(path):
-            first = self.decode_tables(heads)
+            first = self.source_of(heads)
+        options = self.options
+        if first.meter != "legacy" and needs_settling(heads[0]):
+            options = settled(path, options)
         heads.clear()
-        for flows in read_flows(path, first.schema, labels):
+        for flows in read_flows(path, first.schema, labels, options):
+            with naming(path):
+                timed(flows, first.meter, options)
             yield first._replace(flows=flows)
 
     def _identify(
@@ -115,45 +148,59 @@ class Decoder:
                 break
             except WrongColumns as refusal:
                 refusals.append((self._known[source], refusal))
+            except WrongMeter:  # A model of an unknown fork, whose units these flows do not have.
+                continue
         if decoded is None or (decoded.schema.is_cicflowmeter and self._has_none(decoded, last)):
             tables += heads()
             schema = _inferred(tables, refusals if decoded is None else [])
             decoded = Decoded(schema.source, schema.meter, schema, read(schema))
         if not decoded.schema.is_cicflowmeter:
-            return decoded, tables
+            return decoded, [] if decoded.meter in LOGS else tables
         meter = self._dialect(decoded, last)
-        source = meter if meter in self._known or "unknown" not in self._known else "unknown"
+        source = meter if meter in self._known or not self._suit_unknown(decoded) else "unknown"
         schema = self._known.get(source, decoded.schema).of_meter(meter)
         flows = decoded.flows if schema.features == decoded.schema.features else read(schema)
         return Decoded(source, meter, schema, flows), []
 
     def _has_none(self, decoded: Decoded, last: str | None) -> bool:
-        return self._known.keys().isdisjoint((self._dialect(decoded, last), "unknown"))
+        return self._dialect(decoded, last) not in self._known and not self._suit_unknown(decoded)
+
+    def _suit_unknown(self, decoded: Decoded) -> bool:
+        """Whether there is a model of an unknown dialect, and these flows may be of it."""
+        if (model := self._known.get("unknown")) is None:
+            return False
+        own = replace(decoded.schema, rate_scale=model.rate_scale)
+        return own.has_scale_of(decoded.flows.values)
 
     def _dialect(self, decoded: Decoded, last: str | None) -> str:
         """Rows that do not show it take their sensor's last, or else that of a model."""
         test, values = decoded.schema.meter_test, decoded.flows.values
+        if "unknown" in self._known and test.foreign_scale(values):
+            return "unknown"
         possible = test.possible(values)
         readable = set(decoded.schema.features)
         modelled = [one.meter for one in self._known.values() if readable >= set(one.features)]
         return next((one for one in (last, *modelled) if one in possible), test.identify(values))
 
-    def _reader(self, schema: Schema) -> BodyReader:
-        if (reader := self._readers.get(key := schema.id)) is None:
+    def _reader(self, schema: Schema, options: ReadOptions) -> BodyReader:
+        if (reader := self._readers.get(key := (schema.id, options))) is None:
             if len(self._readers) >= _MAX_SENSORS:
                 self._readers.clear()
-            reader = self._readers[key] = BodyReader(schema)
+            reader = self._readers[key] = BodyReader(schema, options)
         return reader
 
-    def _remember(self, sensor: str, decoded: Decoded, head: Sequence[Table]) -> None:
+    def _remember(
+        self, sensor: str, decoded: Decoded, head: Sequence[Table], options: ReadOptions
+    ) -> None:
         if len(self._habits) >= _MAX_SENSORS:
             self._habits.clear()
         # A column that is empty so far may not stay so.
         if head and ALWAYS_EMPTY in infer_schema(head)[1].values():
             self._habits.pop(sensor, None)
             return
-        reader, header = self._reader(decoded.schema), set(head[0].header) if head else None
-        self._habits[sensor] = _Habit(decoded.source, decoded.meter, reader, header)
+        reader = self._reader(decoded.schema, options)
+        header = set(head[0].header) if head else None
+        self._habits[sensor] = _Habit(decoded.source, decoded.meter, reader, options, header)
 
 
 def _inferred(tables: Sequence[Table], refusals: list[tuple[Schema, WrongColumns]]) -> Schema:
@@ -178,7 +225,8 @@ def _inferred(tables: Sequence[Table], refusals: list[tuple[Schema, WrongColumns
         # CICFlowMeter's dialects differ in their columns, and only the rows can tell them apart.
         if not schema.is_cicflowmeter and schema.resembles(model):
             raise lacking(model)
-    if refusals and len(schema.features) < _FEWEST_MEASUREMENTS and "src_ip" not in names:
+    nameless = "src_ip" not in identity_places(tables[0].header)
+    if refusals and len(schema.features) < _FEWEST_MEASUREMENTS and nameless:
         raise lacking(refusals[0][0])
     return schema
 

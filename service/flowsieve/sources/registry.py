@@ -1,6 +1,7 @@
 """Every source, and the flow table that any of them is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -9,13 +10,28 @@ from flowsieve.flows import Schema
 from flowsieve.flows.table import FLOW_TABLE
 from flowsieve.sources import cicflowmeter, generic, nfstream
 from flowsieve.sources.formats.cells import Table
+from flowsieve.sources.logs import LOGS, log_of
 from flowsieve.sources.source import Decoded, Source
 
 #: By `Schema.kind`. A header is offered to each in this order, and the last takes any.
-SOURCES: dict[str, Source] = {"cicflowmeter": cicflowmeter, "nfstream": nfstream, "table": generic}
+SOURCES: dict[str, Source] = {
+    "cicflowmeter": cicflowmeter,
+    "nfstream": nfstream,
+    **LOGS,
+    "table": generic,
+}
 
+_HEAD_PIECES = 3
 # Past these a value is a meter's fault, and must not move a flow in time or swamp a total.
 _LONGEST_SECONDS, _MOST = 366 * 86_400, 2**44
+
+
+def head_tables(tables: Iterator[Table]) -> list[Table]:
+    """As much of an input as decides its schema. A log's header is enough."""
+    heads = list(islice(tables, 1))
+    if heads and log_of(heads[0].header) is None:
+        heads += islice(tables, _HEAD_PIECES - 1)
+    return heads
 
 
 def infer_schema(tables: Sequence[Table]) -> tuple[Schema, dict[str, str]]:

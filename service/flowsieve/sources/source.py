@@ -13,7 +13,8 @@ Fields = Mapping[str, NDArray[Any]]
 
 
 class Source(Protocol):
-    """A kind of record. Each is a module with these functions, listed in `registry.SOURCES`."""
+    """A kind of record. Each is a module with these functions or a `Log`, listed in
+    `registry.SOURCES`."""
 
     def recognises(self, header: Sequence[str]) -> bool:
         """Whether a table with these column names holds this kind of record."""

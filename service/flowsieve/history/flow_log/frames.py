@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from flowsieve.flows import Matrix, Schema
 from flowsieve.flows.addresses import canonical_addresses
 from flowsieve.flows.likeness import alike_together
+from flowsieve.flows.measurements import as_columns, schema_of
 from flowsieve.flows.table import START
-from flowsieve.history.flow_log.measurements import as_columns, schema_of
 from flowsieve.sources.formats.cells import Table, to_flows
 from flowsieve.sources.source import Decoded
 

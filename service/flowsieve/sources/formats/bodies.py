@@ -6,12 +6,15 @@ from typing import Literal
 
 from flowsieve.errors import UnreadableFlows
 from flowsieve.flows.batch import Flows
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.flows.schema import Schema
 from flowsieve.limits import check_rows
 from flowsieve.sources.formats.arrow import read_arrow
-from flowsieve.sources.formats.cells import Table, to_flows
+from flowsieve.sources.formats.cells import Table
 from flowsieve.sources.formats.files import json_blocks, read_delimited
-from flowsieve.sources.formats.objects import ObjectReader, objects_table, split_json, split_lines
+from flowsieve.sources.formats.json_text import objects_table, split
+from flowsieve.sources.formats.objects import ObjectReader
+from flowsieve.sources.tables import paired, renamed, unpaired
 
 Format = Literal["json", "ndjson", "csv", "arrow"]
 
@@ -35,30 +38,35 @@ _WHOLE_BYTES = 8 * 2**20
 class BodyReader:
     """Reads flows for one schema, and refuses another meter's."""
 
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-        self._objects = ObjectReader(schema)
+    def __init__(self, schema: Schema, options: ReadOptions = DEFAULT_OPTIONS) -> None:
+        self.schema, self._options = schema, options
+        self._objects = ObjectReader(schema, options=options)
 
     def read(self, body: bytes, kind: Format) -> Flows:
-        if kind in ("json", "ndjson"):
-            read = self._objects.read_json if kind == "json" else self._objects.read_lines
-            flows = (
-                read(body) if len(body) <= _WHOLE_BYTES else _joined(map(read, _blocks(body, kind)))
-            )
-        else:
+        schema, options = self.schema, self._options
+        if kind not in ("json", "ndjson"):
+            tables = _tables(body, kind, None if options.columns else schema)
             flows = _joined(
-                to_flows(table, self.schema) for table in _tables(body, kind, self.schema)
+                unpaired(renamed(table, options.columns), schema, False, options)
+                for table in tables
             )
-        self.schema.check_meter(flows.values)
-        return flows
+        elif len(body) <= _WHOLE_BYTES:
+            flows = self._objects.unpaired(body, kind == "ndjson")
+        else:
+            blocks = _blocks(body, kind)
+            flows = _joined(self._objects.unpaired(block, kind == "ndjson") for block in blocks)
+        schema.check_meter(flows.values)
+        return paired(flows, schema)
 
 
-def head_table(body: bytes, kind: Format, rows: int) -> Table:
+def head_table(
+    body: bytes, kind: Format, rows: int, options: ReadOptions = DEFAULT_OPTIONS
+) -> Table:
     """The first rows under their own column names, for when there is no schema yet."""
     if kind not in ("json", "ndjson"):
-        return next(_tables(body, kind, None))
+        return renamed(next(_tables(body, kind, None)), options.columns)
     start = body if len(body) <= _WHOLE_BYTES else next(_blocks(body, kind))
-    return objects_table((split_json if kind == "json" else split_lines)(start)[:rows])
+    return renamed(objects_table(split(start, kind == "ndjson")[:rows]), options.columns)
 
 
 def _blocks(body: bytes, kind: Format) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """From a table of cells to `Flows`. Every format's bad values are judged here."""
 
+import os
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,7 +8,11 @@ import polars as pl
 
 from flowsieve.flows.batch import Cells, Flows
 from flowsieve.flows.labels import read_labels
+from flowsieve.flows.options import Pairs
 from flowsieve.flows.schema import UNKNOWN_CATEGORY, Matrix, Schema
+
+# pandas may name a zone by its offset, which polars otherwise panics at. `_in_utc` mends it.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 _GROUPED = r"^-?[1-9]\d{{0,2}}({group}\d{{3}})+({mark}\d+)?$"
 _GROUPED_BY_COMMAS = _GROUPED.format(group=",", mark=r"\.")
@@ -27,7 +32,7 @@ class Table:
         return Table(tuple(frame.columns), frame)
 
 
-def to_flows(table: Table, schema: Schema, labels: bool = False) -> Flows:
+def to_flows(table: Table, schema: Schema, labels: bool = False, meanings: Pairs = ()) -> Flows:
     layout = schema.locate(table.header)
     column, errors, width = table.cells.to_series, dict(table.errors), len(schema.numeric)
     values = np.empty((table.cells.height, len(schema.features)), np.float32)
@@ -39,13 +44,13 @@ def to_flows(table: Table, schema: Schema, labels: bool = False) -> Flows:
         )
     if errors:
         values[list(errors)] = np.nan
-    identity: dict[str, Cells] = {name: _plain(column(at)) for name, at in layout.identity.items()}
+    identity: dict[str, Cells] = {name: plain(column(at)) for name, at in layout.identity.items()}
     flows = Flows(values, dict(sorted(errors.items())), identity)
     if labels and layout.label is not None:
         families = None if layout.family is None else _text(column(layout.family))
-        flows.labels = read_labels(_text(column(layout.label)), families)
+        flows.labels = read_labels(_text(column(layout.label)), families, meanings)
     elif labels and layout.family is not None:
-        flows.labels = read_labels(_text(column(layout.family)))
+        flows.labels = read_labels(_text(column(layout.family)), None, meanings)
     return flows
 
 
@@ -99,11 +104,21 @@ def _numbers(
     return values.T
 
 
-def _plain(cells: pl.Series) -> pl.Series:
-    return cells if (kind := cells.dtype) == pl.String or kind.is_numeric() else _text(cells)
+def plain(cells: pl.Series) -> pl.Series:
+    """As text, numbers or times."""
+    if isinstance(kind := cells.dtype, pl.Datetime):
+        return _in_utc(cells)
+    return cells if kind == pl.String or kind.is_numeric() else _text(cells)
+
+
+def _in_utc(cells: pl.Series) -> pl.Series:
+    kind = cells.dtype
+    if isinstance(kind, pl.Datetime) and kind.time_zone and kind.time_zone[0] in "+-":
+        return cells.to_physical().cast(pl.Datetime(kind.time_unit, "UTC"))
+    return cells
 
 
 def _text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
         return pl.repeat(f"a {cells.dtype.base_type()} value", len(cells), eager=True)
-    return cells.cast(pl.String)
+    return _in_utc(cells).cast(pl.String)

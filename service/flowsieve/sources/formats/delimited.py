@@ -3,21 +3,43 @@
 import csv
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from flowsieve.errors import UnreadableFlows
+from flowsieve.errors import UnreadableFlows, WrongColumns
 from flowsieve.flows.columns import NSL_KDD, canonical
+from flowsieve.flows.meters import LOG_METERS
 from flowsieve.flows.schema import Schema, check_header
 from flowsieve.sources.formats.cells import Table
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
+# Fewer than these may be a line of a title, such as "Exported,Tuesday".
+_FEWEST_NAMES = 5
 _UNTIDY_CELLS = 250_000
 _NUMBER = re.compile(r"\s*[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf(inity)?)\s*", re.IGNORECASE)
 _TOTALS = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _NSL_KDD_ROW = re.compile(r'\s*"?\d+"?([,;\t])"?(tcp|udp|icmp)"?\1')
+# AWS writes no header line into CloudWatch. These are the fields of its default format.
+_VPC_ROW = re.compile(r"2 (\d+|unknown) eni-\w+( \S+){11}$")
+_VPC_HEADER = (
+    "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes "
+    "start end action log-status"
+)
+_VPC_NAMES = re.compile(r"(?i)(?=.*\b(pkt-)?srcaddr )[\w-]+( [\w-]+){3,}$")
+_ZEEK_NOTES = re.compile(
+    r'(?mi)^[\ufeff" ]*#((set_)?separator|empty_field|unset_field|path|open|close|types)\b.*\n?'
+)
+_ZEEK_FIELDS = re.compile(r'(?mi)^[" ]*#fields[" ]*([,;\t|]) *(.*)')
+_ZEEK_PADDED = re.compile(r'(?i)#path\b.*[,;\t|]("")? *\n')
+# nfdump ends its CSV with totals, or says that there were none.
+_NFDUMP_NAMES = re.compile("(?i)ipkt|firstSeen")
+_NFDUMP_END = re.compile(
+    r'(?mi)^"?(Summary\W*\nflows\W+bytes\W+packets.*\n.*|Summary: total flows.*|No match.*)\n?'
+)
 
 
 class DelimitedReader:
@@ -31,14 +53,20 @@ class DelimitedReader:
 
     def rows(self, text: str) -> Iterator[tuple[str, list[str]]]:
         """The lines that hold flows, unparsed, in runs with the header line that each is under."""
+        text = self._without_notes(text)
         if not self._header:
             text = self._skip_header(text)
         for lines in self._runs(text):
             yield self._header_line, lines.to_list()
 
     def read(self, text: str) -> Iterator[Table]:
+        text = self._without_notes(text)
         if not self._header:
             text = self._skip_header(text)
+        if self._separator == "\t" and "   label" in self._header_line:
+            # Stratosphere's labeller adds its columns to a Zeek log with three spaces between.
+            text = text.replace("   ", "\t")
+            self._header = tuple(_split(self._header_line.replace("   ", "\t"), "\t"))
         table = self._read_clean(text)
         if table is None:
             for lines in self._runs(text):
@@ -48,6 +76,15 @@ class DelimitedReader:
                     yield _without_totals(self._read_rows(lines.slice(start, step)))
         else:
             yield _without_totals(table)
+
+    def _without_notes(self, text: str) -> str:
+        """Less the lines that Zeek and nfdump put around their records."""
+        if "#" in text:
+            # In a spreadsheet, the word before Zeek's names makes every other row a cell longer.
+            header = r"\2\1" if _ZEEK_PADDED.search(text, 0, 4_096) else r"\2"
+            text = _ZEEK_FIELDS.sub(header, _ZEEK_NOTES.sub("", text))
+        from_nfdump = _NFDUMP_NAMES.search(self._header_line or text[:4_096])
+        return _NFDUMP_END.sub("", text) if from_nfdump else text
 
     def _skip_header(self, text: str) -> str:
         *lines, rest = (text.lstrip("\n") + "\n").split("\n", _TITLE_LINES)
@@ -61,8 +98,14 @@ class DelimitedReader:
                     self._header, self._separator, start = NSL_KDD[:width], row[1], index
                     self._header_line = row[1].join(self._header)
                 break
+            if not self._header and (row := _VPC_ROW.match(line) or _VPC_NAMES.match(line)):
+                named = row.re is _VPC_NAMES
+                self._header_line, start = line if named else _VPC_HEADER, index + named
+                self._header, self._separator = tuple(self._header_line.split()), " "
+                break
             separator = max(_SEPARATORS, key=line.count)
-            if line.count(separator) < most:
+            # Once rows have begun, a wider header further on belongs to a second file.
+            if line.count(separator) < most - (most >= _FEWEST_NAMES):
                 continue
             cells = _split(line, separator)
             names = sum(not _NUMBER.fullmatch(cell) for cell in set(cells) if cell.strip())
@@ -81,9 +124,12 @@ class DelimitedReader:
 
     def _read_clean(self, text: str) -> Table | None:
         """The fast way, or None if any line needs a closer look."""
-        if self._schema is None or '"' in text:
+        if '"' in text or not text:
             return None
-        numeric = self._schema.locate(self._header).features[: len(self._schema.numeric)]
+        numeric: tuple[int, ...] = ()
+        if self._schema is not None and self._schema.meter not in LOG_METERS:
+            with suppress(WrongColumns):  # The reader of the table says so.
+                numeric = self._schema.locate(self._header).features[: len(self._schema.numeric)]
         data = text.encode()
         lines = _count(data, "\n") + (not text.endswith("\n"))
         # The parser refuses long rows, so with the right total there can be no short ones.
@@ -93,9 +139,15 @@ class DelimitedReader:
             cells = self._parse(data, set(numeric))
         except pl.exceptions.PolarsError:
             return None
-        if cells.height != lines or not numeric or cells.to_series(numeric[0]).has_nulls():
+        # An empty row or a repeated header has no number where the first row has one.
+        first = text[: text.find("\n") % (len(text) + 1)].split(self._separator)
+        witness = next(
+            chain(numeric, (at for at, cell in enumerate(first) if cell.isdecimal())), None
+        )
+        if cells.height != lines or witness is None:
             return None
-        return Table(self._header, cells)
+        numbers = cells.to_series(witness).cast(pl.Float64, strict=False)
+        return None if numbers.has_nulls() else Table(self._header, cells)
 
     def _runs(self, text: str) -> Iterator[pl.Series]:
         """The lines between headers. While a run is out, `_header` is its header."""

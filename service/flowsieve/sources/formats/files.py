@@ -2,13 +2,13 @@
 
 import gzip
 import io
-import json
+import logging
 import re
 import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal, cast
 
@@ -16,58 +16,77 @@ import polars as pl
 
 from flowsieve.errors import FlowsieveError, TooLarge, UnreadableFlows
 from flowsieve.flows.batch import Flows
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.flows.schema import Schema
 from flowsieve.limits import MAX_LINE_CHARS
-from flowsieve.sources.formats import arrow, packets
-from flowsieve.sources.formats.cells import Table, to_flows
+from flowsieve.sources.formats import arrow, captures, nfcapd, packets
+from flowsieve.sources.formats.cells import Table
 from flowsieve.sources.formats.delimited import DelimitedReader
-from flowsieve.sources.formats.objects import ObjectReader, objects_table, split_json, split_lines
+from flowsieve.sources.formats.json_text import array_blocks, objects_table, split
+from flowsieve.sources.formats.objects import ObjectReader
+from flowsieve.sources.tables import renamed, unpaired, whole_input
 
 _BLOCK_CHARS = 2 * 2**20
 _BLOCK_ROWS = 25_000
+#: Stands for a line that cannot be passed on as it is. Every reader rejects it.
+DAMAGED_LINE = "(damaged line)"
 GZIP = b"\x1f\x8b"
 _PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
-_BINARY = (GZIP, _PARQUET, _ZIP, arrow.FILE_MAGIC, arrow.MARKER, *packets.MAGIC)
+_BINARY = (GZIP, _PARQUET, _ZIP, arrow.FILE_MAGIC, arrow.MARKER, *captures.MAGIC, *nfcapd.MAGIC)
 _ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[{\]]")
 _OBJECT_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{[ \t]*\"")
 _OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{\s*\"")
-_BETWEEN_VALUES = re.compile(r"[\s,]*")
-# Only where each value ends is wanted, so its numbers are not worked out.
-_SCANNER = json.JSONDecoder(parse_float=len, parse_int=len, object_pairs_hook=len)
+
+log = logging.getLogger(__name__)
 
 #: A piece of a file: a table, or JSON text with whether it is one object a line.
 Piece = Table | tuple[bytes, bool]
 
 
-def read_flows(path: Path, schema: Schema, labels: bool = False) -> Iterator[Flows]:
+def read_flows(
+    path: Path, schema: Schema, labels: bool = False, options: ReadOptions = DEFAULT_OPTIONS
+) -> Iterator[Flows]:
     """A file's flows in order, in batches. Its format is told by its content."""
-    objects = ObjectReader(schema, labels)
+    objects = ObjectReader(schema, labels, options)
+
+    def read(piece: Piece) -> Flows:
+        if isinstance(piece, Table):
+            flows = unpaired(renamed(piece, options.columns), schema, labels, options)
+        else:
+            flows = objects.unpaired(*piece)
+        schema.check_meter(flows.values)
+        return flows
+
     with naming(path):
-        for piece in _pieces(path, schema):
-            if isinstance(piece, Table):
-                flows = to_flows(piece, schema, labels)
-            else:
-                text, by_line = piece
-                flows = objects.read_lines(text) if by_line else objects.read_json(text)
-            schema.check_meter(flows.values)
-            yield flows
+        pieces = _pieces(path, None if options.columns else schema)
+        yield from whole_input(map(read, pieces), schema, str(path))
 
 
-def read_tables(path: Path) -> Iterator[Table]:
+def read_tables(
+    path: Path, options: ReadOptions = DEFAULT_OPTIONS, quiet: bool = True
+) -> Iterator[Table]:
     """A file's cells under its own column names, for when there is no schema yet."""
     with naming(path):
-        for piece in _pieces(path, None):
-            if isinstance(piece, Table):
-                yield piece
-            else:
-                text, by_line = piece
-                yield objects_table(split_lines(text) if by_line else split_json(text))
+        for piece in _pieces(path, None, quiet):
+            table = piece if isinstance(piece, Table) else objects_table(split(*piece))
+            yield renamed(table, options.columns)
 
 
 def read_pieces(path: Path) -> Iterator[Piece]:
     """A file in pieces that a service can read, for passing it on."""
     with naming(path):
         yield from _pieces(path, None)
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[BinaryIO]:
+    with path.open("rb") as file:
+        yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == GZIP else file
+
+
+def head_of(path: Path) -> bytes:
+    with naming(path), unpacked(path) as file:
+        return file.read(512)
 
 
 def line_format(head: bytes) -> Literal["csv", "ndjson"] | None:
@@ -77,15 +96,19 @@ def line_format(head: bytes) -> Literal["csv", "ndjson"] | None:
     return None if head.startswith(_BINARY) or _ARRAY.match(head) or _OBJECT.match(head) else "csv"
 
 
-def read_delimited(stream: BinaryIO, schema: Schema | None) -> Iterator[Table]:
+def read_delimited(
+    stream: BinaryIO, schema: Schema | None, is_file: bool = False
+) -> Iterator[Table]:
     reader = DelimitedReader(schema)
-    for block in _line_blocks(decode_text(stream)):
+    for block in _line_blocks(decode_text(stream), is_file):
         yield from reader.read(block)
 
 
-def json_blocks(stream: BinaryIO, by_line: bool) -> Iterator[bytes]:
+def json_blocks(stream: BinaryIO, by_line: bool, is_file: bool = False) -> Iterator[bytes]:
     """Long JSON as several short documents."""
-    return map(str.encode, (_line_blocks if by_line else _array_blocks)(decode_text(stream)))
+    text = decode_text(stream)
+    blocks = _line_blocks(text, is_file) if by_line else array_blocks(text, _BLOCK_CHARS)
+    return map(str.encode, blocks)
 
 
 def decode_text(stream: BinaryIO) -> io.TextIOWrapper:
@@ -106,7 +129,13 @@ def naming(path: Path) -> Iterator[None]:
         raise UnreadableFlows(f"{path}: the file is damaged or cut short: {error}") from error
 
 
-def _pieces(path: Path, schema: Schema | None) -> Iterator[Piece]:
+def _pieces(path: Path, schema: Schema | None, quiet: bool = False) -> Iterator[Piece]:
+    """`quiet` is for a first look, so that what is wrong with a file is said only once."""
+
+    def warn(shortfall: str) -> None:
+        if not quiet:
+            log.warning("%s: %s.", path, shortfall)
+
     with path.open("rb") as file:
         zipped = file.peek(2)[:2] == GZIP
         stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=file)) if zipped else file
@@ -121,19 +150,24 @@ def _pieces(path: Path, schema: Schema | None) -> Iterator[Piece]:
             with _on_disk(path, stream, zipped) as plain:
                 for frame in arrow.read_stream(plain):
                     yield from _slices(frame.lazy())
-        elif head.startswith(packets.MAGIC):
-            with _on_disk(path, stream, zipped) as plain, packets.metered(plain) as flows:
+        elif head.startswith(captures.MAGIC):
+            with packets.metered(captures.Capture(stream), warn) as flows:
                 yield from read_delimited(flows, schema)
+        elif head.startswith(nfcapd.MAGIC):
+            with _on_disk(path, stream, zipped) as plain:
+                reader = DelimitedReader(schema)
+                for text in nfcapd.csv_blocks(plain, warn):
+                    yield from reader.read(text)
         elif head.startswith(_ZIP):
             raise UnreadableFlows("this is a zip file or a spreadsheet. Unpack it, or save as CSV.")
         elif _ARRAY.match(head):
             yield from ((block, False) for block in json_blocks(stream, by_line=False))
         elif _OBJECT_LINES.match(head):
-            yield from ((block, True) for block in json_blocks(stream, by_line=True))
+            yield from ((block, True) for block in json_blocks(stream, True, is_file=True))
         elif _OBJECT.match(head):
             yield stream.read(_BLOCK_CHARS), False
         else:
-            yield from read_delimited(stream, schema)
+            yield from read_delimited(stream, schema, is_file=True)
 
 
 @contextmanager
@@ -154,25 +188,22 @@ def _slices(frame: pl.LazyFrame) -> Iterator[Table]:
         yield Table.of(frame.slice(start, _BLOCK_ROWS).collect())
 
 
-def _line_blocks(text: io.TextIOWrapper) -> Iterator[str]:
+def _line_blocks(text: io.TextIOWrapper, is_file: bool) -> Iterator[str]:
+    """In a file, a line that is too long or holds zeros, as after a crash, is one bad row."""
+    started = False
     while block := text.read(_BLOCK_CHARS):
-        rest = text.readline(MAX_LINE_CHARS)
+        block += (rest := text.readline(MAX_LINE_CHARS))
+        started = is_file and (started or "\n" in block.partition("\0")[0])
         if len(rest) == MAX_LINE_CHARS:
-            raise TooLarge(f"a line is longer than the limit of {MAX_LINE_CHARS:,} characters.")
-        yield block + rest
+            if not started:
+                raise TooLarge(f"a line is longer than the limit of {MAX_LINE_CHARS:,} characters.")
+            while rest and not rest.endswith("\n"):
+                rest = text.readline(MAX_LINE_CHARS)
+            block = block[: block.rfind("\n") + 1] + DAMAGED_LINE + "\n"
+        yield without_zeros(block) if started else block
 
 
-def _array_blocks(text: io.TextIOWrapper) -> Iterator[str]:
-    """Cut one long array into several short ones."""
-    block = text.read(_BLOCK_CHARS)
-    while more := text.read(_BLOCK_CHARS):
-        end = start = block.find("[") + 1
-        with suppress(ValueError, RecursionError):  # The last value runs on into `more`.
-            while True:
-                at = cast(re.Match[str], _BETWEEN_VALUES.match(block, end)).end()
-                end = _SCANNER.raw_decode(block, at)[1]
-        if end == start or block[: start - 1].strip():
-            raise UnreadableFlows("this is not valid JSON, or not an array of flow objects.")
-        yield block[:end] + "]"
-        block = "[" + (block[end:] + more).lstrip().removeprefix(",")
-    yield block
+def without_zeros(text: str) -> str:
+    if "\0" not in text:
+        return text
+    return "\n".join(DAMAGED_LINE if "\0" in line else line for line in text.split("\n"))

@@ -1,27 +1,38 @@
 """Flows as JSON objects."""
 
-import io
 import json
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import polars as pl
 
-from flowsieve.errors import FlowsieveError, TooLarge, UnreadableFlows, WrongColumns
+from flowsieve.errors import FlowsieveError, UnreadableFlows, WrongColumns
 from flowsieve.flows.batch import Flows
 from flowsieve.flows.columns import IDENTITY, canonical
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.flows.schema import Schema, check_header
-from flowsieve.limits import MAX_COLUMNS, MAX_LINE_CHARS, MAX_ROWS, check_rows
+from flowsieve.limits import check_rows
 from flowsieve.sources.formats.cells import Table, to_flows
-from flowsieve.sources.formats.typed import NOT_JSON, Packed, TypedDecoder, unpack
+from flowsieve.sources.formats.json_text import (
+    as_cell,
+    objects_table,
+    parse,
+    parse_all,
+    quote_constants,
+    split,
+    split_json,
+    split_lines,
+)
+from flowsieve.sources.formats.records import Records
+from flowsieve.sources.formats.typed import Packed, TypedDecoder, unpack
+from flowsieve.sources.log import Log
+from flowsieve.sources.logs import LOGS
+from flowsieve.sources.tables import paired, renamed, unpaired, with_source_named
 
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*")\s*:')
-_ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 _LOOSE_ROWS = 2_000
 # Lines are read in pieces, so that a bad one slows only its own piece.
 _PIECE_LINES = 80
@@ -36,22 +47,50 @@ class _Sifted(NamedTuple):
 class ObjectReader:
     """Reads JSON for one schema. Rows that the typed decoder refuses go by way of `to_flows`."""
 
-    def __init__(self, schema: Schema, labels: bool = False) -> None:
-        self._schema = schema
-        self._labels = labels
+    def __init__(
+        self, schema: Schema, labels: bool = False, options: ReadOptions = DEFAULT_OPTIONS
+    ) -> None:
+        self._schema, self._labels, self._options = schema, labels, options
+        self._log = LOGS.get(schema.meter)
         self._decoders: dict[tuple[bytes, ...], TypedDecoder] = {}
         self._last: TypedDecoder | None = None
 
     def read_json(self, body: bytes) -> Flows:
         """One flow object, or an array of them."""
+        return paired(self.unpaired(body, by_line=False), self._schema)
+
+    def read_lines(self, body: bytes) -> Flows:
+        """One flow object a line. A line that is not one is a rejected row."""
+        return paired(self.unpaired(body, by_line=True), self._schema)
+
+    def unpaired(self, body: bytes, by_line: bool) -> Flows:
+        if self._options.columns:
+            table = renamed(objects_table(split(body, by_line)), self._options.columns)
+            return unpaired(table, self._schema, self._labels, self._options)
+        if self._log is not None:
+            return self._read_log(self._log, parse_all(body, by_line))
+        return self._read_lines(body) if by_line else self._read_array(body)
+
+    def _read_log(self, log: Log, objects: list[Any]) -> Flows:
+        records = Records.of_objects(objects)
+        check_header(records.header)
+        if not objects or log.is_translated(records.header):
+            return self.read_objects(objects)
+        if len(records.errors) == len(records):
+            raise UnreadableFlows("A flow must be a JSON object of named columns.")
+        try:
+            return log.flows(records, self._labels, self._options)
+        except WrongColumns as refusal:
+            raise with_source_named(refusal, records.header, self._schema) from None
+
+    def _read_array(self, body: bytes) -> Flows:
         sifted = self._sift_array(body)
         if sifted.typed and not sifted.others:
             check_rows(sifted.typed.rows)
             return sifted.typed.decoder.flows([sifted.typed])
         return self._finish([sifted])
 
-    def read_lines(self, body: bytes) -> Flows:
-        """One flow object a line. A line that is not one is a rejected row."""
+    def _read_lines(self, body: bytes) -> Flows:
         lines = split_lines(body)
         starts = range(0, len(lines), _PIECE_LINES)
         return self._finish(self._sift_lines(lines[at : at + _PIECE_LINES]) for at in starts)
@@ -86,10 +125,10 @@ class ObjectReader:
                 rows += piece.typed.rows
             check_rows(rows)
         if len(others) == rows:
-            return self.read_objects(map(_parse, others.values()))
+            return self.read_objects(map(parse, others.values()))
         if not others:
             return Flows.concat(unpack(typed))
-        loose, places = self.read_objects(map(_parse, others.values()), partial=True), list(others)
+        loose, places = self.read_objects(map(parse, others.values()), partial=True), list(others)
         order = np.argsort(np.append(np.delete(np.arange(rows), places), places))
         flows = Flows.concat([*unpack(typed), loose]).take(order)
         flows.errors = {places[row]: reason for row, reason in loose.errors.items()}
@@ -104,7 +143,7 @@ class ObjectReader:
             return None
         self._last = decoder
         rows = None if decoder is last else decoder.decode(text)
-        if rows is None and (quoted := _quote_constants(text)) != text:
+        if rows is None and (quoted := quote_constants(text)) != text:
             rows = decoder.decode(quoted)
         return None if rows is None else decoder.pack(rows)
 
@@ -130,7 +169,7 @@ class ObjectReader:
             table, error = self._as_table(some)
             refusal = refusal or error
             partial |= len(table.errors) < len(some)
-            batches.append(to_flows(table, self._schema, self._labels))
+            batches.append(to_flows(table, self._schema, self._labels, self._options.labels))
         if refusal and not partial:
             raise refusal
         empty = Flows(np.empty((0, len(self._schema.features)), np.float32))
@@ -143,89 +182,36 @@ class ObjectReader:
         header = (*features, *identity, "label", "attack_cat")
         rows: list[list[str | None]] = []
         errors: dict[int, str] = {}
-        refusal = None
+        refusal: FlowsieveError | None = None
         for index, flow in enumerate(objects):
             try:
                 if not isinstance(flow, dict):
                     raise UnreadableFlows("A flow must be a JSON object of named columns.")
+                flow = self._with_blanks(flow)
                 layout = self._schema.locate(tuple(flow))
             except (UnreadableFlows, WrongColumns) as error:
                 errors[index] = str(error).split(". ")[0].replace("The flows lack", "the row lacks")
+                if refusal is None and isinstance(error, WrongColumns):
+                    refusal = with_source_named(error, flow, self._schema)
                 refusal = refusal or error
                 rows.append([None] * len(header))
                 continue
             cells = list(flow.values())
             places = (*layout.features, *map(layout.identity.get, identity))
             places = (*places, layout.label, layout.family)
-            rows.append([None if place is None else _cell(cells[place]) for place in places])
+            rows.append([None if place is None else as_cell(cells[place]) for place in places])
         frame = pl.DataFrame(rows, dict.fromkeys(header, pl.String), orient="row")
         frame = frame.drop(name for name in header[len(features) :] if frame[name].is_null().all())
         return Table(tuple(frame.columns), frame, errors), refusal
 
-
-def split_json(body: bytes) -> list[bytes]:
-    """The text of each flow in a JSON document."""
-    # Counted first, because millions of tiny values take far more memory than their text.
-    objects = body.count(b"{")
-    check_rows(objects + body.count(b"[") - 1)
-    if body.count(b",") > max(min(MAX_COLUMNS * objects, len(body) // 5), 100 * MAX_COLUMNS):
-        raise TooLarge("The JSON has too many values. Send an array of flat flow objects.")
-    if body.lstrip()[:1] == b"[":
-        for prepare in (bytes, _quote_constants):
-            with suppress(*NOT_JSON):
-                return [bytes(row) for row in _bounded(_ROWS.decode(prepare(body)))]
-    try:
-        document = json.loads(body.decode("utf-8-sig", errors="replace"))
-        rows = _bounded(document if isinstance(document, list) else [document])
-        return [json.dumps(row).encode() for row in rows]
-    except RecursionError:
-        raise UnreadableFlows("The JSON is nested too deeply. A flow is a flat object.") from None
-    except ValueError as error:
-        raise UnreadableFlows(
-            f"This is not valid JSON: {error}. Send one flow object, or an array of them."
-        ) from None
-
-
-def split_lines(body: bytes) -> list[bytes]:
-    # A file finds its line ends several times as fast as `bytes.split` does.
-    lines = list(islice(io.BytesIO(body.removeprefix(b"\xef\xbb\xbf")), MAX_ROWS + 2))
-    check_rows(len(lines) - 1)
-    return _bounded([*filter(None, map(bytes.strip, lines))])
-
-
-def objects_table(rows: Sequence[bytes]) -> Table:
-    """The flows as text under the first one's keys, for when there is no schema yet."""
-    flows = [flow for flow in map(_parse, rows) if isinstance(flow, dict)]
-    if not flows or not flows[0]:
-        raise UnreadableFlows("No flow objects found. A flow is a JSON object of named columns.")
-    header = tuple(flows[0])
-    check_header(header)
-    cells = {str(at): [_cell(flow.get(key)) for flow in flows] for at, key in enumerate(header)}
-    return Table(header, pl.DataFrame(cells, dict.fromkeys(cells, pl.String)))
-
-
-def _quote_constants(body: bytes) -> bytes:
-    # msgspec refuses Python's bare NaN and Infinity. Inside a string this replacement breaks
-    # the JSON rather than changing a value, and the original then goes to the slower parser.
-    for bare, quoted in ((b"-Infinity", b'"-inf"'), (b"Infinity", b'"inf"'), (b"NaN", b'"nan"')):
-        body = body.replace(bare, quoted)
-    return body
-
-
-def _bounded(rows: list[Any]) -> list[Any]:
-    check_rows(len(rows))
-    return rows
-
-
-def _parse(row: bytes) -> Any:
-    if len(row) <= MAX_LINE_CHARS:
-        with suppress(*NOT_JSON):
-            return json.loads(row.decode(errors="replace"))
-    return None
-
-
-def _cell(value: Any) -> str | None:
-    if isinstance(value, list | dict):
-        return "a nested value"
-    # JSON can spell half of a surrogate pair, which is not text that polars will hold.
-    return None if value is None else str(value).encode(errors="replace").decode()
+    def _with_blanks(self, flow: dict[str, Any]) -> dict[str, Any]:
+        """Many writers of JSON leave out a field that has no value."""
+        schema = self._schema
+        if schema.is_cicflowmeter:
+            return flow
+        blank = [name for name, values in schema.categories.items() if "" in values]
+        blank += schema.may_be_blank
+        given = set(map(canonical, flow))
+        if given.isdisjoint(schema.places):
+            return flow
+        return flow | {name: None for name in blank if canonical(name) not in given}

@@ -15,17 +15,17 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
-from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from flowsieve.errors import FlowsieveError, UnreadableFlows
 
-#: pcap in both byte orders and both precisions, and pcapng.
-MAGIC = tuple(map(bytes.fromhex, ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d", "0a0d0d0a")))
+if TYPE_CHECKING:
+    from flowsieve.sources.formats.captures import Capture
+
 #: A flow ends after this long with no packet, or this long in all. NFStream's own 120 and 1,800
 #: would hold an alert back for minutes. Files get the same, so that a model suits both.
 IDLE_SECONDS, ACTIVE_SECONDS = 15, 120
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 class Meter:
     """NFStream at work on a capture file or an interface. `flows` is its CSV."""
 
-    def __init__(self, source: str, live: bool) -> None:
+    def __init__(self, source: str, live: bool, pass_fds: tuple[int, ...] = ()) -> None:
         if find_spec("nfstream") is None:
             raise FlowsieveError(
                 "Reading packets needs NFStream, which a plain install leaves out. "
@@ -53,6 +53,7 @@ class Meter:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
+            pass_fds=pass_fds,
         )
         self.flows = cast(BinaryIO, self._process.stdout)
         self._complaint = ""
@@ -71,11 +72,11 @@ class Meter:
         """Have it write the flows that are still open, and end."""
         self._process.terminate()
 
-    def check(self) -> None:
+    def check(self, cause: str | None = None) -> None:
         """Call at the end of `flows`, to learn whether they ended early."""
         self._listener.join()
         if status := self._process.wait():
-            reason = self._complaint or f"it ended with status {status}"
+            reason = cause or self._complaint or f"it ended with status {status}"
             raise UnreadableFlows(f"NFStream cannot read the packets: {reason}.")
 
     def __enter__(self) -> "Meter":
@@ -88,11 +89,26 @@ class Meter:
 
 
 @contextmanager
-def metered(path: Path) -> Iterator[BinaryIO]:
-    """A capture's flows as CSV."""
-    with Meter(str(path.absolute()), live=False) as meter:
-        yield meter.flows
-        meter.check()
+def metered(capture: "Capture", warn: Callable[[str], None]) -> Iterator[BinaryIO]:
+    """A capture's flows as CSV. `warn` is told of the packets that were left out."""
+    reading, writing = os.pipe()
+
+    def feed() -> None:
+        with suppress(BrokenPipeError), os.fdopen(writing, "wb") as pipe:
+            capture.write_to(pipe)
+
+    feeder = threading.Thread(target=feed, daemon=True)
+    feeder.start()
+    try:
+        with os.fdopen(reading, "rb"):  # Once only the meter holds it, its end ends the feeder.
+            meter = Meter(f"/dev/fd/{reading}", live=False, pass_fds=(reading,))
+        with meter:
+            yield meter.flows
+            meter.check(capture.shortfall())
+    finally:
+        feeder.join()
+    if shortfall := capture.shortfall():
+        warn(shortfall)
 
 
 class _Rows:
