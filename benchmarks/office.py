@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from flowsieve.incidents.traits import SLOT_SECONDS
+from flowsieve.history.totals import WINDOW_SECONDS
 
 #: A Monday, at midnight.
 MONDAY = 1_499_040_000
@@ -45,9 +45,9 @@ class Office:
         tastes /= tastes.sum(axis=1, keepdims=True)
         self._draws = np.stack([random.choice(len(ports), _DRAWS_PER_HOST, p=p) for p in tastes])
         sizes = random.lognormal(0, 0.8, hosts)
-        self._rates = sizes / sizes.sum() * flows_a_day * SLOT_SECONDS / 86_400
+        self._rates = sizes / sizes.sum() * flows_a_day * WINDOW_SECONDS / 86_400
         self._never_sleeps = random.random(hosts) < 0.1
-        self._mean_rhythm = np.mean([_rhythm(MONDAY + SLOT_SECONDS * n) for n in range(672)])
+        self._mean_rhythm = np.mean([_rhythm(MONDAY + WINDOW_SECONDS * n) for n in range(672)])
         self._mean_burst = self._burst_sizes(100_000).mean()
         #: The share of all flows that each row makes up.
         self.weights = sizes @ tastes / sizes.sum()
@@ -67,9 +67,9 @@ class Office:
         hosts = np.concatenate([everyone.repeat(lone), everyone.repeat(bursts)])
         sizes = np.concatenate([np.ones(lone.sum(), int), self._burst_sizes(bursts.sum())])
         rows = self._draws[hosts, random.integers(_DRAWS_PER_HOST, size=len(hosts))]
-        seconds = random.integers(SLOT_SECONDS, size=len(hosts), dtype=np.int16).repeat(sizes)
+        seconds = random.integers(WINDOW_SECONDS, size=len(hosts), dtype=np.int16).repeat(sizes)
         seconds += random.integers(_BURST_SECONDS, size=len(seconds), dtype=np.int16)
-        seconds %= SLOT_SECONDS
+        seconds %= WINDOW_SECONDS
         order = np.argsort(seconds, kind="stable")
         times = start + seconds[order].astype(float)
         return Slot(hosts.repeat(sizes)[order], rows.repeat(sizes)[order], times)

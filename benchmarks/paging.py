@@ -1,14 +1,14 @@
 """Count pages in a simulated week: `python -m benchmarks.paging DATA_FOLDER`.
 
 Each real row is scored once, by the product's bank at the calibrated threshold. The week's flows
-point at those rows, and go through the product's own evidence, sightings and incident book. The
-digest that joins those in service is left out, and with it the live threshold and suppressions.
+point at those rows, and go through the product's own engine from there on. The live threshold and
+suppressions are left out.
 A page is an incident that becomes severe, and it is closed an hour later.
 """
 
 import argparse
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -22,23 +22,24 @@ from benchmarks.detection.datasets import BENIGN, LABEL
 from benchmarks.detection.runs import read_split
 from benchmarks.first_labels import as_flows, verdict_on
 from benchmarks.office import MONDAY, Office
+from benchmarks.replay import Replay
 from flowsieve.feedback.bank import Bank
-from flowsieve.flows import Flows, labels
-from flowsieve.ids import new_id
-from flowsieve.incidents.evidence import SIGNALS, Evidence, notable_flows
+from flowsieve.flows import Flows, Schema, labels
+from flowsieve.flows.table import START as STARTED
+from flowsieve.history.totals import WINDOW_SECONDS
 from flowsieve.incidents.incident import Incident
-from flowsieve.incidents.repository import IncidentRepository, Report
-from flowsieve.incidents.sightings import sight
-from flowsieve.incidents.traits import SLOT_SECONDS, volumes
 from flowsieve.model.model import Model
-from flowsieve.pipeline.digest import CLOSE_MATCH
+from flowsieve.scored import CLOSE_MATCH
 from flowsieve.sources.formats.files import read_flows
-from flowsieve.store.sqlite import SqliteStore
+from flowsieve.sources.registry import flow_table
+from flowsieve.sources.source import Decoded
 
 HOSTS, RATE = 300, 0.001
 #: The start is cold, and at the busiest time of day.
 START = MONDAY + 10 * 3_600
 _BATCH_SECONDS, _FIRST_BATCH_SECONDS = 300, 10
+#: A meter writes a flow when it ends.
+ENDED = pl.col("time") + pl.col("duration").fill_null(0)
 _ANSWER_SECONDS = 3_600
 _UDP_PORTS = [53, 123, 137, 138, 1900, 5353, 5355]
 
@@ -76,57 +77,52 @@ SCENARIOS = {
 
 @dataclass
 class Pager:
-    """Takes scored flows through evidence, sightings and the incident book, and counts pages."""
+    """Takes scored flows through the engine, and counts pages."""
 
-    evidence: Evidence = field(default_factory=Evidence)
-    book: IncidentRepository = field(
-        default_factory=lambda: IncidentRepository(SqliteStore(Path(":memory:")))
-    )
+    replay: Replay = field(default_factory=Replay)
     paged: set[str] = field(default_factory=set)
     false_pages: list[str] = field(default_factory=list)
     #: When each severe incident will be closed. One left open would swallow later pages.
     answering: list[tuple[float, str]] = field(default_factory=list)
+    #: The latest flows, with their true families.
+    latest: deque[pl.DataFrame] = field(default_factory=lambda: deque(maxlen=200))
     flows: int = 0
     flagged: int = 0
-    evidence_seconds: float = 0
+    engine_seconds: float = 0
 
     def take(self, flows: pl.DataFrame, now: float) -> None:
-        volume = flows["volume"].to_numpy()
-        start = time.thread_time()
-        found = self.evidence.observe(flows, volume, RATE, now)
-        self.evidence_seconds += time.thread_time() - start
         self.flows += flows.height
         self.flagged += (flows["flagged"] & flows["family"].is_null()).sum()
-        notable = notable_flows(flows, found)
         while self.answering and self.answering[0][0] <= now:
-            self.book.set_state(self.answering.pop(0)[1], "closed")
-        if notable.is_empty():
+            self.replay.engine.incidents.set_state(self.answering.pop(0)[1], "closed")
+        if flows.is_empty():
             return
-        sightings = sight(notable.with_row_index("row"), "", np.zeros((notable.height, 0)))
-        for change in self.book.record([Report(new_id(), sightings)], now):
-            if (incident := change.incident).severity == "high" and change.was != "high":
+        self.latest.append(
+            flows.select("time", "src_ip", "dst_ip", "dst_port", "flagged", "family")
+        )
+        start = time.process_time()
+        changes = self.replay.take(flows, now)
+        self.engine_seconds += time.process_time() - start
+        for incident in (one.incident for one in changes if one.is_news):
+            if incident.severity == "high":
                 self.answering.append((now + _ANSWER_SECONDS, incident.id))
-                if (family := cause(incident, notable)) is not None:
+                if (family := cause(incident, pl.concat(self.latest))) is not None:
                     self.paged.add(family)
                     continue
-                why = [one.text for one in incident.findings.values()] or ["A close match."]
-                self.false_pages.append(f"day {(now - START) / 86_400:.2f}: {why[0]}")
+                why = next(iter(incident.findings.values())).text
+                self.false_pages.append(f"day {(now - START) / 86_400:.2f}: {why}")
 
 
-def cause(incident: Incident, batch: pl.DataFrame) -> str | None:
-    """The true family of most of the flows that made the incident severe. None is benign."""
-    subjects = {finding.subject for finding in incident.findings.values()}
-    families = Counter(
-        flow["family"]
-        for flow in batch.filter(pl.col("close") | (pl.col("signal") >= 0)).iter_rows(named=True)
-        if (flow["signal"] >= 0 and SIGNALS[flow["signal"]].finding(flow).subject in subjects)
-        or (
-            flow["close"]
-            and flow["name"] == incident.name
-            and flow["src_ip"] in incident.sources.top
-        )
+def cause(incident: Incident, flows: pl.DataFrame) -> str | None:
+    """The true family of most of the flows between its main parties. None is benign."""
+    own = flows.filter(
+        pl.col("time").is_between(incident.first_seen - 1, incident.last_seen + 1),
+        pl.col("src_ip").is_in(list(incident.sources.top)),
+        pl.col("dst_ip").is_in(list(incident.targets.top)),
+        pl.col("dst_port").is_in(list(map(int, incident.ports.top))),
+        pl.col("flagged") | (incident.kind != "anomaly"),
     )
-    return max(families, key=families.get, default=None)
+    return next((family for family, _ in Counter(own["family"]).most_common(1)), None)
 
 
 @cache
@@ -140,18 +136,23 @@ def trained(folder: Path, seed: int, labelled: int) -> tuple[Model, Flows]:
     return model, as_flows(split.test[split.test[LABEL] == BENIGN], model.schema)
 
 
+def as_table(flows: Flows, schema: Schema) -> pl.DataFrame:
+    """The flow table, with times in seconds."""
+    table = flow_table(Decoded(schema.source, schema.meter, schema, flows))
+    return table.with_columns(time=STARTED).drop("start")
+
+
 def scored(bank: Bank, flows: Flows) -> pl.DataFrame:
-    """The columns that the digest gives the evidence, with each flow's volume and true family."""
-    result, schema = bank.score(flows.values), bank.model.schema
+    """The scored flow table, with each flow's true family."""
+    result = bank.score(flows.values)
     threshold, matches = bank.model.calibration.threshold, result.matches
-    names = pl.Series([*(verdict.name for verdict in bank.attacks), None], dtype=pl.String)
-    return flows.endpoints().with_columns(
+    names = pl.Series([*(verdict.name for verdict in bank.attacks), ""])
+    return as_table(flows, bank.model.schema).with_columns(
         score=result.scores,
         threshold=threshold,
         flagged=result.scores >= threshold,
-        name=names.gather(matches.verdicts) if matches else pl.lit(None, pl.String),
-        close=matches.similarities >= CLOSE_MATCH if matches else False,
-        volume=pl.Series(volumes(schema, flows.values, schema.meter)),
+        name=names.gather(matches.verdicts) if matches else pl.lit(""),
+        close_match=matches.similarities >= CLOSE_MATCH if matches else False,
         family=pl.lit(None, pl.String) if flows.labels is None else flows.labels,
     )
 
@@ -206,7 +207,7 @@ def benign_slots(
     office = Office(rows, HOSTS, int(flows_a_day * scenario.volume), seed)
     usual = flag_share(rows, office.weights, RATE)
     drifted = flag_share(usual, office.weights, 5 * office.weights[usual["flagged"]].sum())
-    for start in range(START, START + int(scenario.days * 86_400), SLOT_SECONDS):
+    for start in range(START, START + int(scenario.days * 86_400), WINDOW_SECONDS):
         slot = office.slot(start)
         source = drifted if start >= START + scenario.drift_from * 86_400 else usual
         flows = source[slot.rows].with_columns(src_ip=hosts.gather(slot.hosts), time=slot.times)
@@ -243,22 +244,17 @@ def replay(
     seed: int,
 ) -> Pager:
     pager, random = Pager(), np.random.default_rng(seed)
-    waiting = None if attacks is None else attacks.with_columns(arrives="time")
+    waiting = None if attacks is None else attacks.with_columns(arrives=ENDED)
     for start, flows in benign_slots(rows, scenario, flows_a_day, seed):
         late = random.random(flows.height) * scenario.lateness
-        flows = flows.with_columns(arrives=pl.col("time") + late)
-        if waiting is not None:
-            due = waiting["arrives"] < start + SLOT_SECONDS
-            if due.any():
-                flows = pl.concat([flows, waiting.filter(due)]).sort("arrives")
-                waiting = waiting.filter(~due)
-        if scenario.lateness:
-            flows = flows.sort("arrives")
-            waiting = flows.filter(pl.col("arrives") >= start + SLOT_SECONDS)
-        # When nothing is known yet, a large batch would show the evidence too much at once.
+        flows = flows.with_columns(arrives=ENDED + late)
+        flows = pl.concat([flows, *([] if waiting is None else [waiting])], how="diagonal_relaxed")
+        due = flows["arrives"] < start + WINDOW_SECONDS
+        flows, waiting = flows.filter(due).sort("arrives"), flows.filter(~due)
+        # When nothing is known yet, a large batch would show the rules too much at once.
         fresh = start in (START, START + scenario.drift_from * 86_400)
         step = _FIRST_BATCH_SECONDS if fresh else _BATCH_SECONDS
-        edges = np.arange(start, start + SLOT_SECONDS + 1, step)
+        edges = np.arange(start, start + WINDOW_SECONDS + 1, step)
         cuts = np.searchsorted(flows["arrives"].to_numpy(), edges)
         for now, low, high in zip(edges[1:], cuts, cuts[1:], strict=False):
             pager.take(flows[low:high], float(now))
@@ -286,7 +282,7 @@ def report(name: str, scenario: Scenario, pager: Pager) -> None:
     print(
         f"{name}: {pager.flows:,} flows in {scenario.days:g} days, "
         f"{pager.flagged:,} benign ones flagged; false pages: {len(pager.false_pages)}; "
-        f"evidence took {1e6 * pager.evidence_seconds / pager.flows:.2f} µs a flow"
+        f"the engine took {1e6 * pager.engine_seconds / pager.flows:.2f} µs a flow"
     )
     if scenario.attacks:
         print(f"  {len(pager.paged)} families paged: {', '.join(sorted(pager.paged))}")

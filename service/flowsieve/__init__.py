@@ -10,15 +10,17 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if TYPE_CHECKING:
     from flowsieve.api import TrainedModel, load, train
     from flowsieve.errors import FlowsieveError
+    from flowsieve.hunting import hunt
     from flowsieve.inputs import read
 
-__all__ = ["FlowsieveError", "TrainedModel", "load", "read", "train"]
+__all__ = ["FlowsieveError", "TrainedModel", "hunt", "load", "read", "train"]
 
 # Each is imported when it is first used, so that commands start without numpy or polars. None may
 # share its name with a module, since importing that module would replace it.
 _MODULES = {
     "FlowsieveError": "errors",
     "TrainedModel": "api",
+    "hunt": "hunting",
     "load": "api",
     "read": "inputs",
     "train": "api",

@@ -3,10 +3,10 @@
 import ipaddress
 import os
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from flowsieve.errors import FlowsieveError
 
@@ -48,7 +48,8 @@ class Tokens(BaseSettings):
 
 
 class Settings(Tokens):
-    model: Path | None = None
+    #: One for each source. A variable separates them as PATH does.
+    model: Annotated[tuple[Path, ...], NoDecode] = ()
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65_535)
     data: Path = Path("flowsieve-data")
@@ -58,9 +59,18 @@ class Settings(Tokens):
     eve: Path | None = None
     flow_log_mb: float = Field(2_048, ge=0)
     flow_log_days: float = Field(14, gt=0)
+    history_mb: float = Field(8_192, ge=64)
+    #: Networks beside the private ranges. A variable separates them with commas.
+    home_net: Annotated[tuple[str, ...], NoDecode] = ()
     #: Further names that a service on loopback answers to, separated by commas.
     allowed_hosts: str = ""
     log_format: Literal["text", "json"] = "text"
+
+    @field_validator("model", "home_net", mode="before")
+    @classmethod
+    def _split(cls, given: Any, info: ValidationInfo) -> Any:
+        separator = os.pathsep if info.field_name == "model" else ","
+        return [*filter(None, given.strip().split(separator))] if isinstance(given, str) else given
 
     @property
     def url(self) -> str:

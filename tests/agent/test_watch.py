@@ -17,7 +17,7 @@ from flowsieve.client import Unreachable
 from flowsieve.sensors import host_sensor
 from flowsieve.stop import Stop
 from tests.agent.sample import append, arrived, flows_in_incidents, watch
-from tests.support import Server, eventually, run, shared, stopped
+from tests.support import Server, eventually, run, stopped
 
 SCORED = "flowsieve_flows_scored_total"
 TOKENS = {"FLOWSIEVE_SENSOR_TOKEN": "sensor-secret", "FLOWSIEVE_ANALYST_TOKEN": "analyst-secret"}
@@ -146,10 +146,10 @@ def test_the_daily_folder(guarded, scored, sample, path, tmp_path):
 
 
 def test_a_refusal_stops_it_and_nothing_is_skipped(guarded, scored, sample, path, tmp_path):
-    path.write_bytes(shared("meters", "output", "java-engelen.csv").read_bytes())
+    path.write_text(sample.csv(0, 30).replace("idle_min", "other"))
     refused = run("watch", path, "--to", guarded.sensor_url)
     assert refused.returncode == 1
-    assert "Engelen" in refused.stderr and "Python cicflowmeter" in refused.stderr
+    assert "idle_min" in refused.stderr and "Python cicflowmeter" in refused.stderr
     path.write_text(sample.csv(0, 30))
     denied = run("watch", path, "--to", guarded.url.replace("//", "//sensor:wrong-secret@"))
     assert (denied.returncode, "FLOWSIEVE_SENSOR_TOKEN" in denied.stderr) == (1, True)

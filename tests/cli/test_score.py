@@ -73,7 +73,7 @@ def test_cuda_either_scores_as_the_cpu_does_or_fails_with_the_reason():
     ("module", "barred"),
     [
         ("flowsieve.cli", "numpy polars fastapi"),
-        ("flowsieve.pipeline.service", "fastapi starlette redis"),
+        ("flowsieve.engine", "fastapi starlette redis"),
         ("flowsieve.server.app", "tensorflow sklearn flowsieve_training"),
     ],
 )

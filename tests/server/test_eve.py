@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 
 from flowsieve import demo
+from flowsieve.detections.rule import Finding
 from flowsieve.incidents.grouping import Change
-from flowsieve.incidents.incident import Endpoints, Finding, Incident, Parties, SampleFlow
-from flowsieve.pipeline.service import Service
+from flowsieve.incidents.incident import Endpoints, Incident, Parties
 from flowsieve.server.eve import EveWriter, community_id, eve_event
-from flowsieve.store.sqlite import SqliteStore
+from tests.server.driven import Driven
 from tests.support import ROOT, Server, eventually, run
 
 # A test vector of the Community ID specification.
@@ -43,10 +43,9 @@ def change(name=None, flows=1, findings=None, **ends):
         ports=Parties({"80": flows}, 1),
         findings=findings or {},
         updated_at=1_767_323_045.0,
+        example=Endpoints(**ENDS | ends, time=0),
     )
-    return Change(
-        incident, [SampleFlow(0.5, 7.125, 3.0, "", b"", Endpoints(**ENDS | ends, time=0))], None
-    )
+    return Change(incident, None)
 
 
 def events(path):
@@ -165,30 +164,30 @@ def test_half_a_line_from_a_full_disk_does_not_spoil_the_next_event(tmp_path):
     assert signatures == ["Flowsieve: whole", "Flowsieve: next"]
 
 
-def test_an_incident_is_written_when_it_opens_and_when_it_gets_worse(tmp_path, demo_model, scan):
+def test_an_incident_is_written_when_it_opens_and_when_it_gets_worse(tmp_path, scan):
     path = tmp_path / "eve.json"
-    service = Service(SqliteStore(tmp_path / "store"), demo_model, eve=EveWriter(path))
-    for flow in scan.head(120).iter_slices(1):
-        service.score(flow.write_csv().encode(), "csv")
+    service = Driven(tmp_path, eve=path)
+    for flow in scan.head(120).iter_slices(4):
+        service.score(flow.write_csv())
         service.settle()
     severities = {}
     for event in events(path):
         alert = event["alert"]
         severities.setdefault(alert["metadata"]["incident"][0], []).append(alert["severity"])
     assert all(seen == sorted(set(seen), reverse=True) for seen in severities.values())
-    (worst,), _ = service.incidents.search(limit=1)
+    (worst,), _ = service.engine.incidents.search(limit=1)
     assert worst.size > 100
     assert severities[worst.id][-1] == 1
 
 
-def test_events_that_cannot_be_written_are_counted_and_incidents_kept(tmp_path, demo_model, scan):
+def test_events_that_cannot_be_written_are_counted_and_incidents_kept(tmp_path, scan):
     path = tmp_path / "eve.json"
-    service = Service(SqliteStore(tmp_path / "store"), demo_model, eve=EveWriter(path))
+    service = Driven(tmp_path, eve=path)
     path.unlink()
     path.mkdir()
-    service.score(scan.write_csv().encode(), "csv")
+    service.score(scan.write_csv())
     service.settle()
-    assert service.recorder.dropped_events == service.incidents.search()[1] > 0
+    assert service.leader.dropped_events == service.engine.incidents.search()[1] > 0
 
 
 def test_serve_refuses_a_path_that_it_cannot_write(tmp_path):

@@ -88,7 +88,9 @@ def test_a_bad_bundle_leaves_the_old_model_in_service(shared_server, content):
     assert shared_server.http.post("/model/rollback").status_code == 409
 
 
-def test_a_model_that_would_refuse_the_live_sensors_needs_force(server, demo_flows, demo_model):
+def test_a_model_that_would_score_none_of_the_live_sensors_needs_force(
+    server, demo_flows, demo_model
+):
     score(server, demo_flows.head(50))
     other = variant(schema=msgspec.structs.replace(demo_model.schema, meter="legacy")).zipped()
     assert "--force" in server.http.put("/model", content=other).json()["detail"]

@@ -100,11 +100,11 @@ def test_an_unusable_request_gets_a_4xx_with_the_cause(shared_server, content, k
     assert cause in response.json()["detail"]
 
 
-def test_another_meters_flows_are_refused_with_both_named(shared_server):
-    response = post(shared_server, shared("meters", "output", "py-0.5.0.csv").read_bytes(), "csv")
-    assert response.status_code == 422
-    assert "0.3 or later" in response.text
-    assert "up to 0.2" in response.text
+def test_another_meters_flows_are_kept_unscored_and_the_reply_says_so(server):
+    answer = post(server, shared("meters", "output", "py-0.5.0.csv").read_bytes(), "csv").json()
+    assert (answer["model"], set(answer["scores"]), answer["rejected"]) == (None, {None}, [])
+    assert "0.3 or later" in answer["notice"]
+    assert len(server.http.get("/flows").json()["flows"]) == len(answer["scores"])
 
 
 def test_the_documented_example_can_be_sent_as_it_stands(shared_server):

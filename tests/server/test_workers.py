@@ -1,7 +1,8 @@
 """Workers, sensors and replicas on a real Redis."""
 
 import threading
-from contextlib import ExitStack, contextmanager
+import time
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import pytest
@@ -11,14 +12,14 @@ from flowsieve import demo
 from flowsieve.agent.batches import Lines
 from flowsieve.agent.destinations import RedisDestination, StreamFull
 from flowsieve.agent.sender import Sender
+from flowsieve.engine import Engine
 from flowsieve.errors import FlowsieveError, StoreUnavailable
-from flowsieve.pipeline.service import Service
 from flowsieve.server.stream.entries import Entries
 from flowsieve.server.stream.worker import MAX_DELIVERIES, Worker
 from flowsieve.stop import Stop
-from flowsieve.store.redis import RedisStore
 from flowsieve.store.streams import DEAD_LETTERS, GROUP, MAX_DEAD_LETTERS, MAX_ENTRIES, STREAM
 from tests.agent.sample import append, arrived, flows_in_incidents, incidents, watch
+from tests.server.driven import Driven
 from tests.support import (
     FLOWSIEVE,
     SENSOR_ACL,
@@ -60,8 +61,8 @@ def pending(broker):
 
 
 @contextmanager
-def working(broker, model, entries=None):
-    service, stop = Service(RedisStore(broker.url), model), Stop()
+def working(broker, entries=None):
+    service, stop = Driven(broker.log.parent / "data", redis=broker.url), Stop()
     worker = Worker(service, entries or Entries(broker.url), stop, claim_after=0.1)
     (thread := threading.Thread(target=worker.run)).start()
     try:
@@ -72,7 +73,9 @@ def working(broker, model, entries=None):
 
 
 def recorded(service):
-    return sum(incident.flows for incident in service.incidents.search(limit=1_000)[0])
+    with suppress(StoreUnavailable):  # A full Redis can still be read.
+        service.detect()
+    return service.flows_in_incidents()
 
 
 def test_three_workers_through_a_kill_and_a_redis_restart(broker, sample, tmp_path):
@@ -109,65 +112,65 @@ def test_three_workers_through_a_kill_and_a_redis_restart(broker, sample, tmp_pa
         assert not broker.client.exists(DEAD_LETTERS)
 
 
-def test_an_entry_that_was_recorded_but_never_acknowledged_counts_once(broker, sample, demo_model):
+def test_an_entry_that_was_recorded_but_never_acknowledged_counts_once(broker, sample):
     class Unheard(Entries):
         def finish(self, entries):
             raise StoreUnavailable("Lost.")
 
     enqueue(broker, sample.csv(0, 200), rows=100)
-    with working(broker, demo_model, Unheard(broker.url)) as first:
+    with working(broker, Unheard(broker.url)) as first:
         eventually(lambda: recorded(first) == 20)
     assert pending(broker) == 2
-    with working(broker, demo_model) as second:
+    with working(broker) as second:
         eventually(lambda: broker.client.xlen(STREAM) == 0)
-    assert (second.totals["scored"], recorded(second)) == (200, 20)
+    assert (second.intake.counts["scored"], recorded(second)) == (200, 20)
 
 
 def test_nothing_is_acknowledged_or_dropped_while_incidents_cannot_be_written(
-    broker, sample, demo_model, monkeypatch
+    broker, sample, monkeypatch
 ):
-    monkeypatch.setattr("flowsieve.pipeline.recorder.MAX_WAITING_SAMPLES", 1)
+    monkeypatch.setattr("flowsieve.server.intake.MAX_WAITING_ROWS", 1)
     enqueue(broker, sample.csv(0, 10))
-    with working(broker, demo_model) as service:
+    with working(broker) as service:
         eventually(lambda: broker.client.xlen(STREAM) == 0)
+    recorded(service)
+    service.leader.leave(time.time())
     enqueue(broker, sample.csv(10, 410), rows=100)
     broker.client.config_set("maxmemory", 1)
-    with working(broker, demo_model) as service:
+    with working(broker) as service:
         eventually(lambda: broker.client.info("errorstats").get("errorstat_OOM", {}).get("count"))
-        eventually(lambda: service.totals["scored"] == 400)
+        eventually(lambda: service.intake.counts["scored"] == 400)
         assert (broker.client.xlen(STREAM), recorded(service)) == (4, 1)
         broker.client.config_set("maxmemory", 0)
         eventually(lambda: broker.client.xlen(STREAM) == 0)
-    assert (service.totals["scored"], recorded(service)) == (400, 41)
+    assert (service.intake.counts["scored"], recorded(service)) == (400, 41)
 
 
-def test_a_batch_lost_to_a_fault_in_the_background_is_taken_again(
-    broker, sample, demo_model, monkeypatch
-):
-    settle = Service.settle
+def test_a_batch_lost_to_a_fault_in_the_background_is_taken_again(broker, sample, monkeypatch):
+    flush = Driven.flush
 
     def after_a_fault(service):
         with monkeypatch.context() as patch:
-            patch.setattr("flowsieve.pipeline.digest.Digester._observe", lambda *_: 1 / 0)
-            service.digest()
-        monkeypatch.setattr(Service, "settle", settle)
-        settle(service)
+            patch.setattr(Engine, "record", lambda *_: 1 / 0)
+            service.intake.record()
+        monkeypatch.setattr(Driven, "flush", flush)
+        flush(service)
 
-    monkeypatch.setattr(Service, "settle", after_a_fault)
+    monkeypatch.setattr(Driven, "flush", after_a_fault)
     enqueue(broker, sample.csv(0, 50))
-    with working(broker, demo_model) as service:
+    with working(broker) as service:
         eventually(lambda: broker.client.xlen(STREAM) == 0)
-    assert (service.totals["scored"], recorded(service)) == (100, 5)
+    assert (service.intake.counts["scored"], recorded(service)) == (100, 5)
     assert service.activity.histogram.sum() == 50
 
 
-def test_unreadable_entries_go_to_a_bounded_dead_letter_stream(broker, sample, demo_model):
+def test_unreadable_entries_go_to_a_bounded_dead_letter_stream(broker, sample):
     client = broker.client
     client.xgroup_create(STREAM, GROUP, "0", mkstream=True)
     deadly = client.xadd(STREAM, {"body": sample.csv(0, 10), "format": "csv"})
     client.xreadgroup(GROUP, "gone", {STREAM: ">"})
     client.xclaim(STREAM, GROUP, "gone", 0, [deadly], retrycount=MAX_DELIVERIES)
-    with working(broker, demo_model) as service:
+    with working(broker) as service:
         eventually(lambda: client.xlen(STREAM) == 0)
         assert b"never finished" in client.xrange(DEAD_LETTERS)[0][1][b"reason"]
         for _ in range(MAX_DEAD_LETTERS):
@@ -181,8 +184,8 @@ def test_unreadable_entries_go_to_a_bounded_dead_letter_stream(broker, sample, d
     assert (b"lack columns" in letter[b"reason"], letter[b"body"]) == (True, b"a,b,c\n1,2,3\n")
 
 
-def test_a_worker_goes_on_after_redis_is_emptied(broker, sample, demo_model):
-    with working(broker, demo_model) as service:
+def test_a_worker_goes_on_after_redis_is_emptied(broker, sample):
+    with working(broker) as service:
         eventually(lambda: broker.client.info("clients")["blocked_clients"])
         broker.client.flushall()
         enqueue(broker, sample.csv(0, 50))

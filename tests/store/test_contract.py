@@ -82,8 +82,8 @@ def test_trimming_evicts_the_lowest_and_spares_what_was_just_written(connect):
 def test_a_newer_format_is_refused(connect):
     check_format(store := connect())
     check_format(store)
-    store.transact(META, lambda transaction: transaction.put(META, "format", b"2"))
-    with pytest.raises(WrongStoreFormat, match=r"version 2.*Upgrade"):
+    store.transact(META, lambda transaction: transaction.put(META, "format", b"3"))
+    with pytest.raises(WrongStoreFormat, match=r"version 3.*Upgrade"):
         check_format(store)
 
 

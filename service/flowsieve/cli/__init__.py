@@ -1,12 +1,14 @@
 """The `flowsieve` command. Commands import what they need when they run, to keep start-up short."""
 
 import sys
+from typing import Annotated
 
 import typer
 
 from flowsieve.cli import (
     demo,
     evaluate,
+    hunt,
     install,
     score,
     send,
@@ -26,6 +28,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    hunt.hunt,
     train.train,
     score.score,
     evaluate.evaluate,
@@ -37,6 +40,23 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(verdicts.app, name="verdicts")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"flowsieve {version('flowsieve')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ def demo(
     from flowsieve.demo import MODEL
     from flowsieve.demo.feed import feed
     from flowsieve.server import app
-    from flowsieve.server.assembly import assemble
+    from flowsieve.server.node import Node
     from flowsieve.settings import Settings
 
     stop = threading.Event()
@@ -34,12 +34,12 @@ def demo(
     logs.configure(level=logging.ERROR)
     with tempfile.TemporaryDirectory(prefix="flowsieve-demo-") as folder:
         # Built without the environment, so that demo state never reaches a real store.
-        settings = Settings.model_construct(model=MODEL, port=port, data=Path(folder))
-        service = assemble(settings)
+        settings = Settings.model_construct(model=(MODEL,), port=port, data=Path(folder))
+        node = Node(settings)
         shown: dict[str, str] = {}
 
         def show_alerts() -> None:
-            for incident in service.incidents.search("open", limit=20)[0]:
+            for incident in node.engine.incidents.search("open", limit=20)[0]:
                 if shown.get(incident.id) != incident.severity:
                     shown[incident.id] = incident.severity
                     line = f"{incident.severity:>6}  {incident.title}  (flagged: {incident.flows})"
@@ -63,6 +63,6 @@ def demo(
             threading.Thread(target=replay, daemon=True).start()
 
         try:
-            app.serve(service, settings, begin)
+            app.serve(node, settings, begin)
         finally:
             stop.set()

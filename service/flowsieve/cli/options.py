@@ -68,14 +68,23 @@ Labels = Annotated[
 ]
 
 # These default to None so that FLOWSIEVE_* variables can apply; `Settings` has the defaults.
-Model = Annotated[Path | None, Option(help="A model's folder.")]
+Models = Annotated[
+    list[Path] | None, Option("--model", help="A model's folder. Repeat it for each source.")
+]
+HomeNet = Annotated[
+    list[str] | None,
+    Option(metavar="CIDR", help="A network of yours beside the private ranges. May be repeated."),
+]
+HistoryMb = Annotated[float | None, Option(help="The history's cap in MiB.", show_default="8192")]
 Host = Annotated[
     str | None, Option(help="Off loopback, tokens are required.", show_default="127.0.0.1")
 ]
 Port = Annotated[int | None, Option(show_default="8000")]
 Data = Annotated[
     Path | None,
-    Option(help="For the SQLite store and the flow log.", show_default="flowsieve-data"),
+    Option(
+        help="For the SQLite store, the flow log and the history.", show_default="flowsieve-data"
+    ),
 ]
 Redis = Annotated[str | None, Option(metavar="URL", help="Keep the bank and incidents in Redis.")]
 Eve = Annotated[Path | None, Option(help="Append incidents as EVE JSON; - is standard output.")]

@@ -3,7 +3,7 @@ from flowsieve.cli.resources import use_one_core
 
 
 def serve(
-    model: options.Model = None,
+    model: options.Models = None,
     host: options.Host = None,
     port: options.Port = None,
     data: options.Data = None,
@@ -12,6 +12,8 @@ def serve(
     eve: options.Eve = None,
     flow_log_mb: options.FlowLogMb = None,
     flow_log_days: options.FlowLogDays = None,
+    history_mb: options.HistoryMb = None,
+    home_net: options.HomeNet = None,
     allowed_hosts: options.AllowedHosts = None,
     log_format: options.LogFormat = None,
 ) -> None:
@@ -23,10 +25,10 @@ def serve(
     use_one_core()
     from flowsieve import logs
     from flowsieve.server import app
-    from flowsieve.server.assembly import assemble
+    from flowsieve.server.node import Node
     from flowsieve.settings import Settings
 
     settings = Settings.load(**given)
     settings.check_access()
     logs.configure(settings.log_format)
-    app.serve(assemble(settings), settings)
+    app.serve(Node(settings), settings)

@@ -9,7 +9,7 @@ from flowsieve.errors import FlowsieveError
 
 
 def worker(
-    model: options.Model = None,
+    model: options.Models = None,
     redis: Annotated[
         str | None, Option(metavar="URL", help="The Redis that holds the stream and the store.")
     ] = None,
@@ -20,6 +20,8 @@ def worker(
     eve: options.Eve = None,
     flow_log_mb: options.FlowLogMb = None,
     flow_log_days: options.FlowLogDays = None,
+    history_mb: options.HistoryMb = None,
+    home_net: options.HomeNet = None,
     allowed_hosts: options.AllowedHosts = None,
     log_format: options.LogFormat = None,
     claim_after: Annotated[
@@ -40,8 +42,7 @@ def worker(
     import logging
 
     from flowsieve import logs
-    from flowsieve.pipeline import rollout
-    from flowsieve.server.assembly import assemble
+    from flowsieve.server.node import Node
     from flowsieve.server.probes import serving_probes
     from flowsieve.server.stream.entries import Entries
     from flowsieve.server.stream.worker import Worker
@@ -53,8 +54,8 @@ def worker(
     if settings.redis is None:
         raise FlowsieveError("A worker needs --redis URL, such as redis://127.0.0.1:6379/0.")
     logs.configure(settings.log_format)
-    service, entries = assemble(settings), Entries(settings.redis.get_secret_value())
+    node, entries = Node(settings), Entries(settings.redis.get_secret_value())
     stop, listens = Stop.on_signals(), "port" in settings.model_fields_set
-    with serving_probes(service, settings) if listens else nullcontext(), service.running():
-        logging.getLogger(__name__).info("Reading %s %s.", STREAM, rollout.mode(service))
-        Worker(service, entries, stop, claim_after).run()
+    with serving_probes(node, settings) if listens else nullcontext(), node.running():
+        logging.getLogger(__name__).info("Reading %s %s.", STREAM, node.mode)
+        Worker(node, entries, stop, claim_after).run()

@@ -171,6 +171,9 @@ class Bank:
     def holds(self, verdict: Verdict) -> bool:
         return verdict.id in self._flows or verdict.id in self._unusable
 
+    def uses(self, verdict: Verdict) -> bool:
+        return verdict.id in self._flows
+
     def effect(self, verdict: Verdict) -> Effect:
         if verdict.id not in self._effects:
             self._effects[verdict.id] = self._effect(verdict)

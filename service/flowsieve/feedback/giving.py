@@ -1,19 +1,20 @@
 """Giving, previewing and undoing verdicts."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
 
-from flowsieve.errors import StoreUnavailable, UnreadableFlows
-from flowsieve.feedback.bank import Effect
+from flowsieve.engine import Engine
+from flowsieve.errors import UnreadableFlows
+from flowsieve.feedback.bank import Bank, Effect
 from flowsieve.feedback.verdicts import Text, Verdict, check_room, check_size
 from flowsieve.ids import new_id
-from flowsieve.pipeline.service import Service
+from flowsieve.sources.source import Decoded
 
 _NO_MODEL = Effect(0, 0.0, "There is no model yet. The verdict is kept for training.")
+_UNSCORED = Effect(0, 0.0, "Its source has no model yet. The verdict is kept for training.")
 
 
 class VerdictRequest(msgspec.Struct):
@@ -24,21 +25,37 @@ class VerdictRequest(msgspec.Struct):
     flows: list[dict[str, Any]] | dict[str, Any] | None = None
     incident: Text | None = None
     author: Text | None = None
+    #: Needed only where the flows do not show which CICFlowMeter wrote them.
+    source: Text | None = None
 
 
-def draft_verdict(service: Service, request: VerdictRequest, author: str) -> Verdict:
+def read_objects(engine: Engine, flows: Sequence[Any], source: str | None) -> Decoded:
+    """Flow objects, in the columns of their source's model if it has one."""
+    decoder = engine.models.running.decoder
+    return decoder.decode(msgspec.json.encode(flows), "json", meter=source)
+
+
+def verdict_for(engine: Engine, request: VerdictRequest, author: str, now: float) -> Verdict:
     flows = [request.flows] if isinstance(request.flows, dict) else request.flows
-    incident = None
+    incident, source = None, request.source
     if request.incident is not None:
-        incident = service.incidents.get(request.incident)
-        flows = flows or [flow for _, flow in service.incidents.sample(incident)]
+        incident = engine.incidents.get(request.incident)
+        sample = engine.incidents.sample(incident)
+        if not flows and not sample:
+            raise UnreadableFlows(
+                "None of this incident's flows was flagged, and the flow log does not hold them, "
+                "so there is nothing to learn from. Close it, or suppress its source."
+            )
+        flows = flows or [flow for _, _, flow in sample]
+        source = source or next((schema.source for _, schema, _ in sample), None)
     try:
         encoded = tuple(msgspec.Raw(msgspec.json.encode(flow)) for flow in flows or ())
     except (UnicodeError, RecursionError) as error:
         raise UnreadableFlows("A flow must be a flat JSON object of valid text.") from error
     check_size(encoded)
+    decoded = read_objects(engine, encoded, source)
     # Unlike in scoring, one bad row refuses all: half a verdict is not what the analyst meant.
-    for row, reason in service.read(msgspec.json.encode(encoded), "json")[2].errors.items():
+    for row, reason in decoded.flows.errors.items():
         raise UnreadableFlows(f"Flow {row + 1:,} of the verdict cannot be read: {reason}.")
     unnamed = "Benign"
     if request.verdict == "attack":
@@ -48,54 +65,52 @@ def draft_verdict(service: Service, request: VerdictRequest, author: str) -> Ver
         verdict=request.verdict,
         name=(request.name or "").strip() or unnamed,
         flows=encoded,
-        created_at=datetime.fromtimestamp(service.clock(), UTC),
+        created_at=datetime.fromtimestamp(now, UTC),
         author=request.author or author,
         incident=incident.id if incident else None,
+        source=_certain_source(decoded, source),
     )
 
 
-def preview(service: Service, verdict: Verdict) -> Effect:
-    if service.detector is None:
-        return _NO_MODEL
-    bank = service.detector.bank
-    return bank.with_verdicts([*bank.verdicts, verdict]).effect(verdict)
+def _certain_source(decoded: Decoded, told: str | None) -> str | None:
+    """A guess is not stored, so any model that can read such flows uses them."""
+    if not decoded.schema.is_cicflowmeter:
+        return decoded.source
+    possible = decoded.schema.meter_test.possible(decoded.flows.values)
+    return told if told in possible else possible[0] if len(possible) == 1 else None
 
 
-def give(service: Service, verdicts: Sequence[Verdict]) -> None:
+def give(engine: Engine, verdicts: Sequence[Verdict]) -> None:
     """Store durably, then apply here. Other replicas follow within a second."""
-    service.verdicts.add(verdicts, check_room)
-    _apply(service)
+    engine.verdicts.add(verdicts, check_room)
+    engine.models.refit(engine.verdicts)
 
 
-def give_missing(service: Service, verdicts: Sequence[Verdict]) -> int:
+def give_missing(engine: Engine, verdicts: Sequence[Verdict]) -> int:
     """Give those that are not stored yet, and say how many they were."""
-    service.verdicts.refresh()
-    known = {verdict.id for verdict in service.verdicts.entries}
+    engine.verdicts.refresh()
+    known = {verdict.id for verdict in engine.verdicts.entries}
     fresh = {verdict.id: verdict for verdict in verdicts if verdict.id not in known}
-    give(service, list(fresh.values()))
+    give(engine, list(fresh.values()))
     return len(fresh)
 
 
-def undo(service: Service, verdict_id: str) -> None:
-    service.verdicts.remove(verdict_id)
-    _apply(service)
+def undo(engine: Engine, verdict_id: str) -> None:
+    engine.verdicts.remove(verdict_id)
+    engine.models.refit(engine.verdicts)
 
 
-def catch_up(service: Service) -> None:
-    """Read other replicas' verdicts now, if the store allows. The cached ones serve otherwise."""
-    if service.store_problem is None:
-        with suppress(StoreUnavailable):
-            service.verdicts.refresh()
-    _apply(service)
-
-
-def _apply(service: Service) -> None:
-    if service.detector is not None:
-        service.detector.teach(service.verdicts)
-
-
-def effect(service: Service, verdict: Verdict) -> Effect:
-    if service.detector is None:
-        return _NO_MODEL
-    bank = service.detector.bank
-    return bank.effect(verdict) if bank.holds(verdict) else preview(service, verdict)
+def effect(engine: Engine, verdict: Verdict) -> Effect:
+    """What a verdict does under its source's model or, if it is not stored, would do."""
+    scorers = engine.models.running.scorers
+    banks: list[Bank] = []
+    for scorer in reversed(list(scorers.values())):
+        if verdict.is_for(scorer.model.schema):
+            bank = scorer.bank
+            bank = bank if bank.holds(verdict) else bank.with_verdicts([*bank.verdicts, verdict])
+            if bank.uses(verdict):
+                return bank.effect(verdict)
+            banks.append(bank)
+    if banks and verdict.source in (None, *scorers):
+        return banks[0].effect(verdict)
+    return _UNSCORED if scorers else _NO_MODEL

@@ -8,12 +8,11 @@ import msgspec
 import polars as pl
 
 from flowsieve.errors import Conflict, WrongColumns, WrongMeter
-from flowsieve.feedback import giving
 from flowsieve.feedback.review import MAX_FLOWS_REVIEWED, Item, review
 from flowsieve.flows import Flows, Schema
+from flowsieve.history.flow_log.log import FlowLog
 from flowsieve.model.explain import Explanation, explain
-from flowsieve.pipeline.logged import logged_sample
-from flowsieve.pipeline.service import Service
+from flowsieve.model.scorer import Scorer
 from flowsieve.sources.formats.cells import Table, to_flows
 
 # Each queue takes tens of megabytes while it is worked out.
@@ -32,19 +31,13 @@ class Question(msgspec.Struct):
     explanation: Explanation
 
 
-def questions(service: Service, limit: int) -> list[Question]:
+def questions(scorer: Scorer, log: FlowLog, source: str, limit: int) -> list[Question]:
     with _one_at_a_time:
-        giving.catch_up(service)
-        if (detector := service.detector) is None:
-            raise Conflict(
-                "The review queue needs a model, and one trained with no labels will do: "
-                "flowsieve train --from URL --out MODEL, then flowsieve install MODEL --to URL"
-            )
-        bank, schema = detector.bank, detector.model.schema
-        flows = _readable(logged_sample(service, MAX_FLOWS_REVIEWED), schema)
+        bank, schema = scorer.bank, scorer.model.schema
+        flows = _readable(log.sample(source, MAX_FLOWS_REVIEWED), schema)
         items = review(bank, flows, limit)
         typical = flows.values[[item.rows[0] for item in items]]
-        explanations = explain(bank, typical, detector.threshold)
+        explanations = explain(bank, typical, scorer.threshold)
     return [
         _question(item, flows.take(item.rows), schema, explanation)
         for item, explanation in zip(items, explanations, strict=True)

@@ -9,8 +9,9 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from flowsieve.errors import Conflict, FlowsieveError, TooLarge, UnreadableFlows
+from flowsieve.errors import Conflict, FlowsieveError, TooLarge, UnreadableFlows, WrongMeter
 from flowsieve.flows import Matrix, Schema
+from flowsieve.flows.meters import source_name
 from flowsieve.sources.formats.objects import ObjectReader
 
 MAX_FLOWS_IN_VERDICT = 5_000
@@ -32,9 +33,18 @@ class Verdict(msgspec.Struct, frozen=True):
     created_at: Annotated[datetime, msgspec.Meta(tz=True)]
     author: Text
     incident: Text | None = None
+    #: None where its flows do not show it.
+    source: Text | None = None
+
+    def is_for(self, schema: Schema) -> bool:
+        """Dialects share their columns. For other sources, reading the flows decides."""
+        known = schema.is_cicflowmeter and schema.meter != "unknown"
+        return not known or self.source in (None, schema.meter)
 
     def values(self, reader: ObjectReader, schema: Schema) -> Matrix:
         """The flows as a model's input. Raises if it cannot use them."""
+        if not self.is_for(schema):
+            raise WrongMeter(f"Its flows are from {source_name(self.source or '')}.")
         values = reader.read_json(msgspec.json.encode(self.flows)).accepted().values
         if not len(values):
             raise UnreadableFlows("None of its flows can be read.")

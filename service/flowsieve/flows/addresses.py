@@ -2,12 +2,14 @@
 
 import ipaddress
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from flowsieve.errors import FlowsieveError
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -52,6 +54,15 @@ def canonical_addresses(cells: pl.Series) -> pl.Series:
     if others.is_empty():
         return text
     return text.replace({one: canonical_address(one) or None for one in others.unique()})
+
+
+def parse_networks(given: str | Iterable[str]) -> tuple[Network, ...]:
+    """Networks in CIDR form. One text may hold several, separated by commas."""
+    texts = ",".join([given] if isinstance(given, str) else map(str, given)).split(",")
+    try:
+        return tuple(ipaddress.ip_network(text.strip()) for text in texts if text.strip())
+    except ValueError as error:
+        raise FlowsieveError(f"--home-net takes a network such as 192.0.2.0/24: {error}.") from None
 
 
 class Membership:

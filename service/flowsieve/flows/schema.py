@@ -78,6 +78,10 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
             return self.meter == other.meter
         return 2 * len(self.places.keys() & other.places) > len(self.places)
 
+    def has_source_of(self, other: "Schema") -> bool:
+        """A table stays the same source when its next model uses a few other columns."""
+        return self.meter == other.meter and (self.meter != "table" or self.resembles(other))
+
     def of_meter(self, meter: str) -> "Schema":
         return self if meter == self.meter else msgspec.structs.replace(self, meter=meter)
 

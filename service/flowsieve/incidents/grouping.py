@@ -1,209 +1,310 @@
-"""Join sightings to the stored incidents, inside one transaction.
+"""Join each window's parts to the stored incidents, inside one transaction.
 
-A *link* says which incident holds a given source, target or service in a given time slot.
-A sighting joins the incident linked from its own slot or a neighbouring one, so flows may
-arrive late and in any order.
+An incident is the sum of its parts. A part that has grown replaces its earlier self, so doing
+the same window twice changes nothing.
 """
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import get_args
 
 import msgspec
+from msgspec.structs import replace
 
-from flowsieve.incidents.incident import SUSTAINED, Incident, SampleFlow, Scope, merge_samples
-from flowsieve.incidents.sightings import OWN_EVENT, SPREAD, Sighting
+from flowsieve.detections import RULES
+from flowsieve.detections.rule import Scope
+from flowsieve.history.totals import NO_NUMBER
+from flowsieve.history.windows import ByWindow
+from flowsieve.ids import new_id
+from flowsieve.incidents.incident import (
+    SEVERITIES,
+    Endpoints,
+    Incident,
+    Parties,
+    SampleFlow,
+    Severity,
+    merge_samples,
+)
+from flowsieve.incidents.parts import Key, Part, Sorted
 from flowsieve.store import Transaction
 
-INCIDENTS, SAMPLES, LINKS = "incidents", "incident-samples", "incident-links"
-#: Past this many new incidents in one slot, small ones are counted in an overflow incident.
-MAX_NEW_IN_SLOT = 500
+INCIDENTS, SAMPLES, PARTS = "incidents", "incident-samples", "incident-parts"
+MERGED, HITS = "incident-merges", "suppression-hits"
+
+# An incident's older parts are folded into one, so that a long one stays small.
+_PARTS_KEPT = 32
+_MERGES_LISTED = 20
 
 decode_incident = msgspec.json.Decoder(Incident).decode
 decode_sample = msgspec.msgpack.Decoder(list[SampleFlow]).decode
 
 
-class Link(msgspec.Struct, omit_defaults=True):
-    incident: str | None = None
-    #: Narrower incidents that become one when there are enough of them.
-    members: list[str] = []
-    opened: int = 0
+class Placement(msgspec.Struct, array_like=True):
+    """Where a part went."""
+
+    key: Key
+    incident: str
+    #: The part as it last was. None where that is not known.
+    part: Incident | None = None
+    #: The share of it that is counted elsewhere: in an incident that was closed, or in a fold.
+    counted: Incident | None = None
 
 
-decode_link = msgspec.json.Decoder(Link).decode
+class Placements(msgspec.Struct):
+    #: The position after which the window's rows count. See `Windows`.
+    start: int = -1
+    placed: list[Placement] = []
+    suppressed: dict[str, int] = {}
+
+
+PLACEMENTS = ByWindow("window-placements", Placements)
+
+
+class _Parts(msgspec.Struct):
+    #: The highest severity that the incident has had, so that it pages once.
+    peak: Severity | None = None
+    folded: Incident | None = None
+    #: By slot and start.
+    parts: dict[tuple[int, int], Incident] = {}
 
 
 @dataclass
 class Change:
     incident: Incident
+    #: The highest severity that it had before, or None if it is new.
+    was: Severity | None
+
+    @property
+    def is_news(self) -> bool:
+        return _level(self.incident.severity) > _level(self.was)
+
+
+@dataclass
+class _Open:
+    """An incident that is being changed."""
+
+    incident: Incident
+    made_of: _Parts
     sample: list[SampleFlow]
-    #: Its severity before, or None if it is new.
-    was: str | None
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.made_of.parts and self.made_of.folded is None
 
-def merged_key(incident_id: str) -> str:
-    return f"merged {incident_id}"
-
-
-def _opened_key(slot: int) -> str:
-    return f"opened {slot}"
-
-
-def _nearby(slot: int, scope: Scope, part: Incident) -> list[str]:
-    """The keys of a sighting's links: in its own slot, and then in the two beside it."""
-    who: list[str | None] = []
-    if scope != "overflow":
-        who.append((part.targets if scope == "target" else part.sources).only)
-    if scope == "service":
-        who.append(part.ports.only)
-    # Each is a JSON array that starts with its slot.
-    rest = msgspec.json.encode([scope, part.name, *who])[1:].decode()
-    return [f"[{slot},{rest}", f"[{slot - 1},{rest}", f"[{slot + 1},{rest}"]
-
-
-def _key(slot: int, scope: Scope, part: Incident) -> str:
-    return _nearby(slot, scope, part)[0]
-
-
-def _wider(part: Incident) -> Iterator[Scope]:
-    """The wide scopes that would hold all of a narrow incident's flows."""
-    if part.scope == "service":
-        if part.sources.only or part.size < OWN_EVENT:
-            yield "source"
-        if part.targets.only:
-            yield "target"
+    def put(self, at: tuple[int, int], part: Incident | None, sample: list[SampleFlow]) -> None:
+        self.made_of.parts.pop(at, None)
+        if part is not None:
+            self.made_of.parts[at] = part
+        self.sample = [flow for flow in self.sample if flow.slot != at[0]] + sample
 
 
 class Grouping:
     def __init__(self, transaction: Transaction, now: float) -> None:
-        self._draft, self._now = transaction, now
-        self._changes: dict[str, Change] = {}
+        self._transaction, self._now = transaction, now
+        #: The flows that suppressions have newly kept out.
+        self.suppressed = 0
+        self._read: dict[str, _Open] = {}
+        self._changed: dict[str, _Open] = {}
+        self._placed: dict[int, dict[Key, Placement]] = defaultdict(dict)
 
-    def join(self, sightings: Sequence[Sighting]) -> list[Change]:
-        keys = {
-            key
-            for one in sightings
-            for scope in (one.incident.scope, *_wider(one.incident))
-            for key in _nearby(one.slot, scope, one.incident)
-        }
-        self._draft.prefetch(LINKS, keys | {_opened_key(one.slot) for one in sightings})
-        linked = {one for link in self._links(keys) for one in (link.incident, *link.members)}
-        for table in (INCIDENTS, SAMPLES):
-            self._draft.prefetch(table, filter(None, linked))
-        for sighting in sightings:
-            # The transaction may be tried again with the same sightings.
-            part = copy.copy(sighting.incident)
-            part.findings = dict(part.findings)
-            self._place(sighting.slot, part, sighting.sample)
-        return self._save()
-
-    def _save(self) -> list[Change]:
-        for change in self._changes.values():
-            incident = change.incident
-            incident.updated_at = self._now
-            # Only open incidents page, and it was acknowledged before there was cause to.
-            if incident.severity == "high" != change.was:
-                incident.state = "open"
-            self._draft.put(INCIDENTS, incident.id, msgspec.json.encode(incident), incident.rank)
-            self._draft.put(SAMPLES, incident.id, msgspec.msgpack.encode(change.sample))
-        return list(self._changes.values())
-
-    def _place(self, slot: int, part: Incident, sample: list[SampleFlow]) -> None:
-        for scope in (part.scope, *_wider(part)):
-            links = self._links(_nearby(slot, scope, part))
-            if found := self._all_live([link.incident for link in links]):
-                self._absorb(found[0], part, sample)
-                self._put(_key(slot, scope, part), Link(found[0].incident.id))
-                # A late flow can fill the gap between two incidents.
-                alike = [
-                    c for c in found if (c.incident.scope, c.incident.state) == (scope, "open")
-                ]
-                if len(alike) > 1:
-                    self._unite(slot, scope, part, alike)
-                return
-        if part.scope != "overflow" and not self._has_room(slot, part):
-            part.scope = "overflow"
-            self._place(slot, part, sample)
-            return
-        change = self._changes[part.id] = Change(part, merge_samples(sample), None)
-        members = self._members(slot, part.scope, part)
-        self._put(_key(slot, part.scope, part), Link(part.id))
-        if members:
-            self._unite(slot, part.scope, part, [change, *members])
-        for scope in list(_wider(part)):
-            members = self._members(slot, scope, part)
-            if len(members) + 1 >= SPREAD:
-                self._unite(slot, scope, part, [change, *members])
-                return
-            key = _key(slot, scope, part)
-            self._put(key, Link(members=[*self._link(key).members[-SPREAD:], part.id]))
-
-    def _has_room(self, slot: int, part: Incident) -> bool:
-        key = _opened_key(slot)
-        opened = self._link(key).opened
-        small = part.size < SUSTAINED and part.severity != "high"
-        if opened >= (MAX_NEW_IN_SLOT if small else 2 * MAX_NEW_IN_SLOT):
-            return False
-        self._put(key, Link(opened=opened + 1))
-        return True
-
-    def _members(self, slot: int, scope: Scope, part: Incident) -> list[Change]:
-        ids = {one for link in self._links(_nearby(slot, scope, part)) for one in link.members}
-        # An analyst who has taken up an incident should not see it vanish into another.
-        return [
-            change
-            for change in self._all_live(sorted(ids))
-            if change.incident.state == "open" and scope in _wider(change.incident)
+    def join(self, windows: Mapping[int, Sorted], starts: Mapping[int, int]) -> list[Change]:
+        nearby = {slot + step for slot in windows for step in (-1, 0, 1)}
+        stored = defaultdict(Placements, PLACEMENTS.read(self._transaction, nearby))
+        for slot, record in stored.items():
+            afresh = slot in windows and record.start != starts[slot]
+            for one in record.placed:
+                self._placed[slot][one.key] = Placement(one.key, one.incident) if afresh else one
+            if afresh:
+                record.suppressed = {}
+        grown = [
+            (slot, key, part)
+            for slot, window in sorted(windows.items())
+            for key, part in sorted(window.parts.items())
+            if (old := self._placed[slot].get(key)) is None or old.part != part.incident
         ]
+        ids = {one.incident for slot, key, _ in grown for one in self._nearby(slot, key)}
+        for table in (INCIDENTS, SAMPLES, PARTS):
+            self._transaction.prefetch(table, ids)
+        heirs = self._withdraw(windows, starts)
+        # Those with a finding first, so that an attack's quiet start has an incident to join.
+        for slot, key, part in sorted(grown, key=lambda one: not one[2].incident.findings):
+            self._place((slot, starts[slot]), key, part)
+        for shrunk, slot, heir in heirs:
+            self._bequeath(shrunk, None if heir is None else self._placed[slot].get(heir))
+        records = {}
+        for slot, window in windows.items():
+            self._count_hits(window.suppressed, stored[slot].suppressed)
+            hits = dict(window.suppressed | Counter(stored[slot].suppressed))  # The higher of each.
+            records[slot] = Placements(starts[slot], list(self._placed[slot].values()), hits)
+        PLACEMENTS.write(self._transaction, records, self._now)
+        return list(map(self._save, self._changed.values()))
 
-    def _unite(self, slot: int, scope: Scope, part: Incident, changes: list[Change]) -> None:
-        key = _key(slot, scope, part)
-        # The stored incident that people are likeliest to have seen keeps its id.
-        keeper = max(changes, key=lambda change: (change.was is not None, change.incident.rank))
-        keeper.incident.scope = scope
-        for change in changes:
-            if change is not keeper:
-                self._absorb(keeper, change.incident, change.sample)
-                merged = (*keeper.incident.merged, change.incident.id)
-                keeper.incident.merged = merged[-4 * SPREAD :]
-                self._changes.pop(change.incident.id, None)
-                self._draft.delete(INCIDENTS, change.incident.id)
-                self._draft.delete(SAMPLES, change.incident.id)
-                self._put(merged_key(change.incident.id), Link(keeper.incident.id))
-        self._put(key, Link(keeper.incident.id))
+    def _withdraw(
+        self, windows: Mapping[int, Sorted], starts: Mapping[int, int]
+    ) -> list[tuple[_Open, int, Key | None]]:
+        """Take out the parts whose flows are now in others. Gives each incident, and that other."""
+        heirs = []
+        for slot, window in windows.items():
+            for key, old in list(self._placed[slot].items()):
+                if key not in window.parts and old.part is not None:
+                    del self._placed[slot][key]
+                    if one := self._live(old.incident):
+                        one.put((slot, starts[slot]), None, [])
+                        self._changed[one.incident.id] = one
+                        heir = next((k for k in _holding(old.part) if k in window.parts), None)
+                        heirs.append((one, slot, heir))
+        return heirs
 
-    def _absorb(self, change: Change, part: Incident, sample: list[SampleFlow]) -> None:
-        change.incident.absorb(part)
-        change.sample = merge_samples(change.sample + sample)
-        self._changes[change.incident.id] = change
+    def _nearby(self, slot: int, key: Key) -> Iterator[Placement]:
+        return filter(None, (self._placed[slot + step].get(key) for step in (0, -1, 1)))
 
-    def _all_live(self, ids: Sequence[str | None]) -> list[Change]:
-        found = {}
-        for incident_id in ids:
-            if incident_id not in found and (change := self._live(incident_id)):
-                found[change.incident.id] = change
-        return list(found.values())
+    def _place(self, at: tuple[int, int], key: Key, part: Part) -> None:
+        slot, counted = at[0], None
+        if (old := self._placed[slot].get(key)) is not None and old.part is not None:
+            home = self._live(old.incident)
+            counted = old.counted if home and at in home.made_of.parts else old.part
+        share = _since(part.incident, counted)
+        homes = self._all_live(one.incident for one in self._nearby(slot, key))
+        # The unflagged flows beside an alert are no incident by themselves.
+        if not homes and not (share and (share.flows or share.findings)):
+            return
+        if not homes:
+            homes = [_Open(replace(part.incident, id=new_id()), _Parts(), [])]
+        # A late flow can fill the gap between two incidents.
+        home = homes[0]
+        for other in homes[1:]:
+            if home.incident.state == other.incident.state == "open":
+                home = self._unite(home, other)
+        home.put(at, share, part.sample)
+        self._read[home.incident.id] = self._changed[home.incident.id] = home
+        self._placed[slot][key] = Placement(key, home.incident.id, part.incident, counted)
 
-    def _live(self, incident_id: str | None) -> Change | None:
+    def _bequeath(self, one: _Open, heir: Placement | None) -> None:
+        """An incident that has lost all its flows goes on as the one that has them."""
+        emptied = one.is_empty and self._changed.get(one.incident.id) is one
+        if emptied and heir is not None and (other := self._live(heir.incident)):
+            self._unite(one, other)
+
+    def _unite(self, one: _Open, other: _Open) -> _Open:
+        # The one that people are likeliest to have seen keeps its id and its state.
+        gone, kept = sorted(
+            (one, other),
+            key=lambda o: (o.made_of.peak == "high", bool(o.made_of.peak), o.incident.rank),
+        )
+        for at, part in gone.made_of.parts.items():
+            kept.made_of.parts[at] = _sum(filter(None, (kept.made_of.parts.get(at), part)))
+        if gone.made_of.folded is not None:
+            kept.made_of.folded = _sum(filter(None, (kept.made_of.folded, gone.made_of.folded)))
+        kept.sample += gone.sample
+        if gone.made_of.peak is not None:
+            kept.made_of.peak = max(kept.made_of.peak or "low", gone.made_of.peak, key=_level)
+            merged = (*kept.incident.merged, *gone.incident.merged, gone.incident.id)
+            kept.incident.merged = merged[-_MERGES_LISTED:]
+        self._changed.pop(gone.incident.id, None)
+        self._read.pop(gone.incident.id, None)
+        for table in (INCIDENTS, SAMPLES, PARTS):
+            self._transaction.delete(table, gone.incident.id)
+        self._transaction.put(MERGED, gone.incident.id, kept.incident.id.encode(), self._now)
+        self._changed[kept.incident.id] = kept
+        return kept
+
+    def _save(self, one: _Open) -> Change:
+        made_of, was, before = one.made_of, one.made_of.peak, one.incident
+        for at in sorted(made_of.parts)[:-_PARTS_KEPT]:
+            made_of.folded = _sum(filter(None, (made_of.folded, made_of.parts.pop(at))))
+        if one.is_empty:  # Later flows explained its alert, and none of its own was flagged.
+            incident = replace(before, findings={}, state="closed")
+            made_of.folded = incident
+        else:
+            parts = (made_of.parts[at] for at in sorted(made_of.parts))
+            incident = _sum(filter(None, (made_of.folded, *parts)))
+            incident = replace(incident, id=before.id, state=before.state, merged=before.merged)
+        incident.updated_at = self._now
+        # Only open incidents page, and it was acknowledged before there was cause to.
+        if incident.severity == "high" != was:
+            incident.state = "open"
+        made_of.peak = max(was or "low", incident.severity, key=_level)
+        put = self._transaction.put
+        put(INCIDENTS, incident.id, msgspec.json.encode(incident), incident.rank)
+        put(SAMPLES, incident.id, msgspec.msgpack.encode(merge_samples(one.sample)))
+        put(PARTS, incident.id, msgspec.msgpack.encode(made_of))
+        return Change(incident, was)
+
+    def _count_hits(self, hits: Mapping[str, int], earlier: Mapping[str, int]) -> None:
+        for rule, flows in hits.items():
+            if (more := flows - earlier.get(rule, 0)) > 0:
+                self.suppressed += more
+                total = int(self._transaction.get(HITS, rule) or 0) + more
+                self._transaction.put(HITS, rule, b"%d" % total, self._now)
+
+    def _all_live(self, ids: Iterable[str]) -> list[_Open]:
+        return list({one.incident.id: one for one in filter(None, map(self._live, ids))}.values())
+
+    def _live(self, incident_id: str) -> _Open | None:
         """The incident that now holds that one's flows, unless it is closed or evicted."""
-        while incident_id is not None:
-            if incident_id in self._changes:
-                return self._changes[incident_id]
-            if (stored := self._draft.get(INCIDENTS, incident_id)) is not None:
-                incident = decode_incident(stored)
-                if incident.state == "closed":
-                    return None
-                sample = self._draft.get(SAMPLES, incident_id)
-                return Change(incident, decode_sample(sample) if sample else [], incident.severity)
-            incident_id = self._link(merged_key(incident_id)).incident
+        get = self._transaction.get
+        while incident_id not in self._read:
+            if (stored := get(INCIDENTS, incident_id)) is not None:
+                incident, parts = decode_incident(stored), get(PARTS, incident_id)
+                made_of = _Parts(incident.severity, incident)
+                made_of = msgspec.msgpack.decode(parts, type=_Parts) if parts else made_of
+                sample = get(SAMPLES, incident_id)
+                one = _Open(incident, made_of, decode_sample(sample) if sample else [])
+                self._read[incident_id] = one
+            elif (successor := get(MERGED, incident_id)) is not None:
+                incident_id = successor.decode()
+            else:
+                return None
+        return None if (one := self._read[incident_id]).incident.state == "closed" else one
+
+
+def _level(severity: Severity | None) -> int:
+    return -1 if severity is None else SEVERITIES.index(severity)
+
+
+def _sum(parts: Iterable[Incident]) -> Incident:
+    first, *rest = parts
+    whole = copy.copy(first)
+    for part in rest:
+        whole.absorb(part)
+    return whole
+
+
+def _since(part: Incident, earlier: Incident | None) -> Incident | None:
+    """What a part has gained, if anything."""
+    if earlier is None:
+        return part
+
+    def gained(now: Parties, then: Parties) -> Parties:
+        top = dict((Counter(now.top) - Counter(then.top)).most_common())
+        return Parties(top, max(len(top), now.distinct - then.distinct))
+
+    flows, related = max(part.flows - earlier.flows, 0), max(part.related - earlier.related, 0)
+    if not flows + related:
         return None
+    return replace(
+        part,
+        flows=flows,
+        related=related,
+        sources=gained(part.sources, earlier.sources),
+        targets=gained(part.targets, earlier.targets),
+        ports=gained(part.ports, earlier.ports),
+    )
 
-    def _links(self, keys: Iterable[str]) -> list[Link]:
-        return [decode_link(stored) for key in keys if (stored := self._draft.get(LINKS, key))]
 
-    def _link(self, key: str) -> Link:
-        stored = self._draft.get(LINKS, key)
-        return Link() if stored is None else decode_link(stored)
-
-    def _put(self, key: str, link: Link) -> None:
-        self._draft.put(LINKS, key, msgspec.json.encode(link), self._now)
+def _holding(part: Incident) -> Iterator[Key]:
+    """The keys of the parts that could have taken this one's flows, likeliest first."""
+    flow = part.example or Endpoints(None, None, None, None, None, 0)
+    port = NO_NUMBER if flow.dst_port is None else flow.dst_port
+    shapes = {
+        "source": (flow.src_ip or "", NO_NUMBER),
+        "target": (flow.dst_ip or "", NO_NUMBER),
+        "service": (flow.src_ip or "", port),
+        "overflow": ("", NO_NUMBER),
+    }
+    for kind in dict.fromkeys(rule.kind for rule in RULES.values()):
+        name = part.name if kind == "anomaly" and part.name else ""
+        for scope in get_args(Scope):
+            yield Key(kind, scope, part.site, name, *shapes[scope])

@@ -1,36 +1,33 @@
 """An incident: flows that share a source or a target, close together in time."""
 
 import math
-from operator import attrgetter, itemgetter
+from collections.abc import Iterable
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
 
+from flowsieve.detections.rule import Finding, Kind, Scope
+from flowsieve.history.totals import SAMPLE_FLOWS
+
 State = Literal["open", "acknowledged", "closed"]
 Severity = Literal["low", "medium", "high"]
-#: `service` is one source on one port, `source` is one source on many ports, `target` is many
-#: sources on one host, and `overflow` is whatever was too scattered to list one by one.
-Scope = Literal["service", "source", "target", "overflow"]
 
 #: In the order that a full store evicts them.
 STATES: tuple[State, ...] = ("closed", "open", "acknowledged")
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 
-SAMPLE_FLOWS = 12
 TOP_PARTIES = 10
 #: An incident with this many flows is sustained.
 SUSTAINED = 10
 
+_TITLES = {
+    "scan": "Scan",
+    "flood": "Flood",
+    "guessing": "Password guessing",
+    "beacon": "Repeated calls",
+}
 _SIZE_STEP, _SEVERITY_STEP, _STATE_STEP = 1e10, 1e12, 1e13
-
-
-class Finding(msgspec.Struct, frozen=True):
-    """Evidence that no single flow holds: a count far above the subject's own baseline."""
-
-    subject: str
-    count: int
-    usual: int
-    text: str
 
 
 class Endpoints(msgspec.Struct, frozen=True, gc=False):
@@ -51,6 +48,8 @@ class SampleFlow(msgspec.Struct, frozen=True, array_like=True, gc=False):
     schema: str
     values: bytes
     endpoints: Endpoints
+    #: The window of the part that it came with. None for one that was taken from the flow log.
+    slot: int | None = None
 
 
 class Parties(msgspec.Struct, frozen=True):
@@ -64,7 +63,7 @@ class Parties(msgspec.Struct, frozen=True):
         counts = dict(self.top)
         for party, count in other.top.items():
             counts[party] = counts.get(party, 0) + count
-        commonest = sorted(counts.items(), key=itemgetter(1), reverse=True)[:TOP_PARTIES]
+        commonest = sorted(counts.items(), key=lambda one: (-one[1], one[0]))[:TOP_PARTIES]
         return Parties(dict(commonest), max(self.distinct, other.distinct, len(counts)))
 
     @property
@@ -79,7 +78,7 @@ class Incident(msgspec.Struct):
     name: str | None
     #: Flagged flows, exactly.
     flows: int
-    #: Flows that were not flagged themselves, but are part of a finding.
+    #: Flows that were not flagged themselves, but are part of an alert.
     related: int
     #: In seconds since 1970, by the flows' own timestamps where they have them.
     first_seen: float
@@ -87,6 +86,7 @@ class Incident(msgspec.Struct):
     top_score: float | None
     #: The threshold when the top score was given.
     threshold: float | None
+    #: Whether one of its flows is very like a confirmed attack.
     close_match: bool
     sources: Parties
     targets: Parties
@@ -96,6 +96,10 @@ class Incident(msgspec.Struct):
     updated_at: float = 0.0
     #: The ids of the latest incidents that became part of this one.
     merged: tuple[str, ...] = ()
+    kind: Kind = "anomaly"
+    site: str = ""
+    #: Its top-scoring flow or, with no scores, an early one.
+    example: Endpoints | None = None
 
     @property
     def size(self) -> int:
@@ -103,8 +107,7 @@ class Incident(msgspec.Struct):
 
     @property
     def severity(self) -> Severity:
-        # The bank lets a few ordinary flows match loosely, so loose matches page as a finding.
-        if self.findings or (self.name is not None and self.close_match):
+        if self.findings:
             return "high"
         return "medium" if self.flows >= SUSTAINED or self.name is not None else "low"
 
@@ -125,8 +128,10 @@ class Incident(msgspec.Struct):
             more = "+" if parties.distinct >= TOP_PARTIES else ""
             return f"{parties.distinct}{more} {noun}" if parties.distinct else None
 
+        what = self.name or _TITLES.get(self.kind, "Unusual flows")
+        site = [f"at site {self.site}"] if self.site else []
         if self.scope == "overflow":
-            return f"{self.name or 'Unusual flows'} between very many hosts"
+            return " ".join([what, "between very many hosts", *site])
         port = self.main(self.ports)
         parts = {
             "from": self.main(self.sources) or some(self.sources, "sources"),
@@ -134,7 +139,7 @@ class Incident(msgspec.Struct):
             "on": f"port {port}" if port else some(self.ports, "ports"),
         }
         where = (f"{word} {part}" for word, part in parts.items() if part)
-        return " ".join([self.name or "Unusual flows", *where])
+        return " ".join([what, *where, *site])
 
     def absorb(self, other: "Incident") -> None:
         self.flows += other.flows
@@ -143,13 +148,23 @@ class Incident(msgspec.Struct):
         self.last_seen = max(self.last_seen, other.last_seen)
         if (other.top_score or 0) > (self.top_score or 0):
             self.top_score, self.threshold = other.top_score, other.threshold
+            self.example = other.example
+        self.example = self.example or other.example
+        self.name = self.name or other.name
         self.close_match |= other.close_match
         self.sources += other.sources
         self.targets += other.targets
         self.ports += other.ports
-        for kind, finding in other.findings.items():
-            if kind not in self.findings or finding.count > self.findings[kind].count:
-                self.findings[kind] = finding
+        self.findings = highest([*self.findings.items(), *other.findings.items()])
+
+
+def highest(findings: Iterable[tuple[str, Finding]]) -> dict[str, Finding]:
+    """Each name's finding with the highest count."""
+    found: dict[str, Finding] = {}
+    for name, finding in findings:
+        if name not in found or finding.count > found[name].count:
+            found[name] = finding
+    return found
 
 
 def ranks_of(state: State, severity: Severity) -> tuple[float, float]:

@@ -1,8 +1,6 @@
 """The stored incidents: recording, listing, and changing their state."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -10,16 +8,18 @@ import numpy as np
 
 from flowsieve.errors import NotFound
 from flowsieve.flows import Schema
+from flowsieve.flows.addresses import canonical_address
+from flowsieve.history.stream import SCHEMAS, remember_schema
 from flowsieve.incidents.grouping import (
+    HITS,
     INCIDENTS,
-    LINKS,
+    MERGED,
+    PARTS,
     SAMPLES,
     Change,
     Grouping,
     decode_incident,
-    decode_link,
     decode_sample,
-    merged_key,
 )
 from flowsieve.incidents.incident import (
     SEVERITIES,
@@ -28,64 +28,47 @@ from flowsieve.incidents.incident import (
     SampleFlow,
     Severity,
     State,
+    merge_samples,
     ranks_of,
 )
-from flowsieve.incidents.sightings import Sighting
+from flowsieve.incidents.parts import Sorted
 from flowsieve.store import Store, Transaction
 
 MAX_INCIDENTS = 100_000
-#: How many batch ids are remembered, so that a resent batch counts once.
-MAX_BATCH_IDS = 100_000
-_MAX_LINKS = 50_000
-_MAX_SCHEMAS = 1_000
-_BATCHES, _SCHEMAS, _HITS = "batches", "schemas", "suppression-hits"
+_MAX_MERGES = 50_000
 _SCAN = 5_000
-
-
-@dataclass
-class Report:
-    """What one batch adds to the incidents. It is recorded once, however often it is sent."""
-
-    batch_id: str
-    sightings: list[Sighting]
-    suppressed: dict[str, int] = field(default_factory=dict)
-    schemas: dict[str, Schema] = field(default_factory=dict)
 
 
 class IncidentRepository:
     def __init__(self, store: Store, capacity: int = MAX_INCIDENTS) -> None:
         self._store, self._capacity = store, capacity
-        self.evicted = 0
+        #: Incidents that this process evicted, and flows that it kept out of them.
+        self.evicted = self.suppressed = 0
 
-    def record(self, reports: Sequence[Report], now: float) -> list[Change]:
-        def plan(transaction: Transaction) -> tuple[list[Change], int]:
-            sightings, hits = [], Counter[str]()
-            transaction.prefetch(_BATCHES, (report.batch_id for report in reports))
-            for report in reports:
-                if transaction.get(_BATCHES, report.batch_id) is not None:
-                    continue
-                transaction.put(_BATCHES, report.batch_id, b"", now)
-                sightings += report.sightings
-                hits.update(report.suppressed)
-                for schema_id, schema in report.schemas.items():
-                    if transaction.get(_SCHEMAS, schema_id) is None:
-                        transaction.put(_SCHEMAS, schema_id, msgspec.json.encode(schema), now)
-                        transaction.trim(_SCHEMAS, _MAX_SCHEMAS)
-            changes = Grouping(transaction, now).join(sightings)
-            for rule, count in hits.items():
-                transaction.put(
-                    _HITS, rule, b"%d" % (int(transaction.get(_HITS, rule) or 0) + count), now
-                )
-            evicted = []
+    def join(
+        self,
+        windows: Mapping[int, Sorted],
+        starts: Mapping[int, int],
+        now: float,
+        first: Callable[[Transaction], None],
+    ) -> list[Change]:
+        """Do `first`, join the windows' parts, and evict what that leaves no room for."""
+
+        def plan(transaction: Transaction) -> tuple[list[Change], int, int]:
+            first(transaction)
+            grouping = Grouping(transaction, now)
+            changes, evicted = grouping.join(windows, starts), []
             if any(change.was is None for change in changes):
                 evicted = transaction.trim(INCIDENTS, self._capacity)
             for incident_id in evicted:
                 transaction.delete(SAMPLES, incident_id)
-            transaction.trim(LINKS, _MAX_LINKS)
-            transaction.trim(_BATCHES, MAX_BATCH_IDS)
-            return changes, len(evicted)
+                transaction.delete(PARTS, incident_id)
+            if transaction.changes.get(MERGED):
+                transaction.trim(MERGED, _MAX_MERGES)
+            return changes, len(evicted), grouping.suppressed
 
-        changes, evicted = self._store.transact(INCIDENTS, plan)
+        changes, evicted, suppressed = self._store.transact(INCIDENTS, plan)
+        self.suppressed += suppressed
         self.evicted += evicted
         return changes
 
@@ -108,6 +91,7 @@ class IncidentRepository:
         severities = [severity] if severity else SEVERITIES[::-1]
         bands = [ranks_of(one, level) for one in states for level in severities]
         if text:
+            text = text if text.isdecimal() else canonical_address(text)
             found = [one for band in bands for one in self._matching(band, text.lower())]
             return list(map(decode_incident, found[offset : offset + limit])), len(found)
         page: list[Incident] = []
@@ -135,19 +119,34 @@ class IncidentRepository:
     def get(self, incident_id: str) -> Incident:
         return _find(Transaction(self._store), incident_id)
 
-    def sample(self, incident: Incident) -> list[tuple[SampleFlow, dict[str, Any]]]:
-        """The sampled flows, each with the flow object that a verdict would take."""
+    def sample(self, incident: Incident) -> list[tuple[SampleFlow, Schema, dict[str, Any]]]:
+        """The sampled flows, each with the flow object that a verdict would take.
+
+        A verdict is on one source's flows, so these are all from that of the top-scoring flow.
+        """
         transaction = Transaction(self._store)
         stored = transaction.get(SAMPLES, incident.id)
-        flows = []
+        flows: list[tuple[SampleFlow, Schema, dict[str, Any]]] = []
         for flow in decode_sample(stored) if stored else []:
-            if (encoded := transaction.get(_SCHEMAS, flow.schema)) is not None:
-                schema = msgspec.json.decode(encoded, type=Schema)
+            schema = transaction.load(SCHEMAS, flow.schema, Schema)
+            if schema is not None and (not flows or schema.source == flows[0][1].source):
                 named = schema.named(np.frombuffer(flow.values, np.float32))
                 endpoints = msgspec.structs.asdict(flow.endpoints)
                 endpoints["timestamp"] = endpoints.pop("time")
-                flows.append((flow, endpoints | named))
+                flows.append((flow, schema, endpoints | named))
         return flows
+
+    def add_to_sample(
+        self, incident: Incident, schema: Schema, flows: list[SampleFlow], now: float
+    ) -> None:
+        def plan(transaction: Transaction) -> None:
+            if (stored := transaction.get(SAMPLES, incident.id)) is not None:
+                remember_schema(transaction, schema, now)
+                sample = {(one.endpoints, one.values): one for one in flows + decode_sample(stored)}
+                merged = merge_samples(list(sample.values()))
+                transaction.put(SAMPLES, incident.id, msgspec.msgpack.encode(merged))
+
+        self._store.transact(INCIDENTS, plan)
 
     def set_state(self, incident_id: str, state: State) -> Incident:
         def plan(transaction: Transaction) -> Incident:
@@ -159,19 +158,18 @@ class IncidentRepository:
         return self._store.transact(INCIDENTS, plan)
 
     def suppression_hits(self, ids: Sequence[str]) -> list[int]:
-        return [int(count or 0) for count in self._store.read(_HITS, ids)]
+        return [int(count or 0) for count in self._store.read(HITS, ids)]
 
     def forget_hits(self, suppression_id: str) -> None:
         self._store.transact(
-            INCIDENTS, lambda transaction: transaction.delete(_HITS, suppression_id)
+            INCIDENTS, lambda transaction: transaction.delete(HITS, suppression_id)
         )
 
 
 def _find(transaction: Transaction, incident_id: str) -> Incident:
     """Follows merges, so that a link in an alert or a ticket keeps working."""
     while (stored := transaction.get(INCIDENTS, incident_id)) is None:
-        link = transaction.get(LINKS, merged_key(incident_id))
-        if link is None:
+        if (successor := transaction.get(MERGED, incident_id)) is None:
             raise NotFound("No incident has that id.")
-        incident_id = decode_link(link).incident or ""
+        incident_id = successor.decode()
     return decode_incident(stored)

@@ -3,12 +3,14 @@
 import ipaddress
 from collections.abc import Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import cache
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from flowsieve.errors import Conflict
+from flowsieve.flows.addresses import Membership
 
 MAX_SUPPRESSIONS = 200
 
@@ -36,31 +38,17 @@ def check_room(suppressions: Sequence[Suppression]) -> None:
         raise Conflict(f"There may be at most {MAX_SUPPRESSIONS} suppressions. Delete some.")
 
 
-def suppress(
-    flows: pl.DataFrame, suppressions: Sequence[Suppression], now: float
-) -> tuple[pl.DataFrame, dict[str, int]]:
-    """The flows that no suppression covers, and how many each suppression took."""
-    hits: dict[str, int] = {}
-    for rule in suppressions:
-        if not rule.is_active(now):
-            continue
-        covered = flows if rule.port is None else flows.filter(pl.col("dst_port") == rule.port)
+def covering(flows: pl.DataFrame, suppressions: Sequence[Suppression], now: float) -> pl.Series:
+    """The id of the first suppression that covers each flow, or "" where none does."""
+    active = [rule for rule in suppressions if rule.is_active(now)]
+    membership = cache(lambda column: Membership(flows[column]))
+    first = np.full(flows.height, len(active))
+    for place, rule in reversed(list(enumerate(active))):
+        covered = np.ones(flows.height, np.bool_)
+        if rule.port is not None:
+            covered &= flows["dst_port"].eq_missing(rule.port).to_numpy()
         for column, cidr in (("src_ip", rule.source), ("dst_ip", rule.destination)):
             if cidr is not None:
-                network = ipaddress.ip_network(cidr)
-                addresses = covered[column].drop_nulls().unique()
-                inside = [text for text in addresses if (ip := _address(text)) and ip in network]
-                covered = covered.filter(pl.col(column).is_in(inside))
-        if covered.height:
-            hits[rule.id] = covered.height
-            flows = flows.join(covered, on="row", how="anti")
-    return flows, hits
-
-
-@lru_cache(maxsize=65_536)
-def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        # Some copies of the datasets hold addresses as integers.
-        return ipaddress.ip_address(int(text) if text.isdecimal() else text)
-    except ValueError:
-        return None
+                covered &= membership(column).within([ipaddress.ip_network(cidr)])
+        first[covered] = place
+    return pl.Series([*(rule.id for rule in active), ""]).gather(first)

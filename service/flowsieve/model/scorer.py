@@ -1,7 +1,6 @@
-"""Everything that belongs to one model: its reader, bank, live threshold and drift."""
+"""Everything that belongs to one model: its bank, live threshold and drift."""
 
 import logging
-import threading
 from collections import deque
 from collections.abc import Sequence
 
@@ -22,12 +21,10 @@ from flowsieve.model.threshold import (
     Window,
     source_weights,
 )
-from flowsieve.sources.formats.bodies import BodyReader
 from flowsieve.store import Store, Transaction
-from flowsieve.store.collection import Collection
 
 _THRESHOLDS = "thresholds"
-_MODELS_REMEMBERED = 20
+_MODELS_REMEMBERED = 64
 _MAX_WAITING_WINDOWS = 500
 
 log = logging.getLogger(__name__)
@@ -36,13 +33,11 @@ log = logging.getLogger(__name__)
 class Scorer:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.reader = BodyReader(model.schema)
         self.bank = Bank(model)
         self.drift = Drift(model.schema, model.bundle.references)
         self.drifted: list[str] = []
         self.rule = ThresholdRule(model.calibration)
         self.state = ThresholdState()
-        self._teaching = threading.Lock()
         self._taught: Sequence[Verdict] = ()
         self._partial: list[tuple[Matrix, Scores, NDArray[np.uint64]]] = []
         # Those that cannot be published are lost, so with no store the threshold holds still.
@@ -52,12 +47,9 @@ class Scorer:
     def threshold(self) -> float:
         return self.rule.threshold(self.state)
 
-    def teach(self, collection: Collection[Verdict]) -> None:
-        with self._teaching:
-            # Read under the lock, or a slower thread could put an older bank back.
-            verdicts = collection.entries
-            if verdicts is not self._taught:
-                self.bank, self._taught = self.bank.with_verdicts(verdicts), verdicts
+    def teach(self, verdicts: Sequence[Verdict]) -> None:
+        if verdicts is not self._taught:
+            self.bank, self._taught = self.bank.with_verdicts(verdicts), verdicts
 
     def observe(self, values: Matrix, scores: Scores, sources: NDArray[np.uint64]) -> None:
         """Cut scored flows into windows. `sources` are hashes, 0 where there is no address."""

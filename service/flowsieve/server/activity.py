@@ -1,13 +1,13 @@
 """Recent traffic and the sensors that sent it, summed over every replica through the store."""
 
 import threading
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 import numpy as np
 
 from flowsieve.errors import NotFound, StoreUnavailable
-from flowsieve.model.calibration import Scores
-from flowsieve.sensors import check_sensor_name
+from flowsieve.scored import Scored
 from flowsieve.store import Store, Transaction
 
 #: Sensors past this many are counted together under `OTHER_SENSORS`.
@@ -18,6 +18,8 @@ STEP_SECONDS = 5
 SCORE_EDGES = tuple(edge / 4 for edge in range(1, 33))
 
 _STEPS_KEPT = 720
+# A source that a sensor has not sent for this long, while it sent others, is forgotten.
+_CURRENT_SECONDS, _MAX_SOURCES = 600, 16
 _ACTIVITY, _SENSORS = "activity", "sensors"
 
 
@@ -45,12 +47,27 @@ class Sensor(msgspec.Struct):
     meter: str
     flows: int
     last_seen: float
+    site: str = ""
+    #: When it last sent flows of each source, with that source's meter.
+    sources: dict[str, tuple[float, str]] = {}
+    #: What its latest flows all lacked: keys of `totals.LACKING`.
+    lacks: tuple[str, ...] = ()
 
     def add(self, later: "Sensor") -> None:
         self.flows += later.flows
         self.last_seen = max(self.last_seen, later.last_seen)
+        self.site, self.lacks = later.site, later.lacks
+        sources = sorted((self.sources | later.sources).items(), key=lambda one: one[1])
+        current = [one for one in sources if self.last_seen - one[1][0] < _CURRENT_SECONDS]
+        self.sources = dict(current[-_MAX_SOURCES:])
         if later.meter != "unknown":
             self.meter = later.meter
+        if "unknown" in self.sources and self.sources["unknown"][0] < self.last_seen:
+            del self.sources["unknown"]  # Its first rows did not show their dialect.
+
+    def is_unscored(self, modelled: Collection[str]) -> bool:
+        """Whether it has lately sent flows of a source that has no model."""
+        return any(source not in modelled for source in self.sources)
 
 
 class Activity:
@@ -65,33 +82,39 @@ class Activity:
         self.histogram = np.zeros(len(SCORE_EDGES) + 1, np.int64)
         self.score_sum = 0.0
 
-    def admit(self, name: str) -> str:
+    def last_meter(self, name: str) -> str | None:
+        return sensor.meter if (sensor := self.sensors.get(name)) else None
+
+    def meters_since(self, time: float) -> set[str]:
+        sent = (one for sensor in self.sensors.values() for one in sensor.sources.values())
+        return {meter for last_seen, meter in sent if last_seen > time}
+
+    def _admit(self, name: str) -> str:
         """The name to count a sender under."""
-        if name not in self._names:
-            check_sensor_name(name)
-            if len(self._names) >= MAX_SENSORS:
-                return OTHER_SENSORS
-            self._names.add(name)
+        if name not in self._names and len(self._names) >= MAX_SENSORS:
+            return OTHER_SENSORS
+        self._names.add(name)
         return name
 
-    def add(
-        self,
-        sensor: str,
-        meter: str,
-        flows: int,
-        rejected: int,
-        flagged: int,
-        scores: Scores,
-        now: float,
-    ) -> None:
+    def add(self, batches: Sequence[Scored], lacking: Mapping[str, int]) -> None:
+        """Count batches that have the same `Scored.group`."""
+        origin, decoded = batches[-1].origin, batches[-1].decoded
+        decisions = [one.decision for one in batches if one.decision]
+        scores = np.concatenate([[], *(one.scores for one in decisions)])
+        flagged = int(np.concatenate([[], *(one.flagged for one in decisions)]).sum())
+        flows, rejected = sum(map(len, batches)), sum(len(one.errors) for one in batches)
+        name, now = self._admit(origin.sensor), origin.received
+        sources = {decoded.source: (now, decoded.meter)} if flows else {}
+        lacks = tuple(what for what, count in lacking.items() if count == flows)
+        sensor = Sensor(name, decoded.meter, flows, now, origin.site, sources, lacks)
         bins = np.clip(np.ceil(scores / SCORE_EDGES[0]) - 1, 0, len(SCORE_EDGES)).astype(np.intp)
         histogram = np.bincount(bins, minlength=len(self.histogram))
         start = int(now // STEP_SECONDS * STEP_SECONDS)
         with self._lock:
             self.histogram += histogram
             self.score_sum += float(scores.sum())
-            step = Step(start, flagged, rejected, {sensor: flows}, histogram.tolist())
-            self._hold([step], [Sensor(sensor, meter, flows, now)])
+            step = Step(start, flagged, rejected, {name: flows}, histogram.tolist())
+            self._hold([step], [sensor])
 
     def _hold(self, steps: list[Step], sensors: list[Sensor]) -> None:
         for step in steps:

@@ -13,7 +13,9 @@ import communityid
 import msgspec
 
 from flowsieve.incidents.grouping import Change
+from flowsieve.incidents.incident import Endpoints
 
+_NOWHERE = Endpoints(None, None, None, None, None, 0)
 _PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "IPv6-ICMP", 132: "SCTP"}
 _SEVERITIES = {"high": 1, "medium": 2, "low": 3}
 # In Suricata's range for local rules. Consoles group by this id, so it must never change.
@@ -45,7 +47,7 @@ def community_id(ends: dict[str, Any]) -> str | None:
 
 def eve_event(change: Change, host: str) -> dict[str, Any]:
     """An alert on the incident's top-scoring flow."""
-    incident, ends = change.incident, msgspec.structs.asdict(change.sample[0].endpoints)
+    incident, ends = change.incident, msgspec.structs.asdict(change.incident.example or _NOWHERE)
     ends |= {name: _address(ends[name]) for name in ("src_ip", "dst_ip")}
     # Meters write protocol 0 for whatever they did not decode.
     protocol = ends["protocol"] or None
@@ -55,6 +57,7 @@ def eve_event(change: Change, host: str) -> dict[str, Any]:
     metadata = {
         "incident": [incident.id],
         "summary": [incident.title],
+        "site": [incident.site] if incident.site else [],
         "flows": [str(incident.flows)],
         "score": [] if incident.top_score is None else [f"{incident.top_score:.2f}"],
         "evidence": [finding.text for finding in incident.findings.values()],

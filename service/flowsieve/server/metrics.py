@@ -1,4 +1,4 @@
-"""Prometheus metrics, read from the service when they are scraped."""
+"""Prometheus metrics, read from the process when they are scraped."""
 
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
@@ -9,8 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from flowsieve.model.scorer import Scorer
-from flowsieve.pipeline.service import Service
 from flowsieve.server.activity import SCORE_EDGES
+from flowsieve.server.node import Node
 
 #: One value, or a value for each tuple of labels.
 Series = float | Mapping[Any, float]
@@ -37,23 +37,23 @@ def gauge(name: str, text: str, series: Series, *labels: str) -> Metric:
     return _family(GaugeMetricFamily, name, text, series, labels)
 
 
-class ServiceCollector(Collector):
-    def __init__(self, service: Service) -> None:
-        self._service = service
+class _NodeCollector(Collector):
+    def __init__(self, node: Node) -> None:
+        self._node = node
 
     def collect(self) -> Iterator[Metric]:
         yield from self._flows()
         yield from self._incidents()
         yield from self._health()
-        detector = self._service.detector
-        yield gauge("learning", "1 while there is no model.", detector is None)
-        if detector is not None:
-            yield from self._model(detector)
+        scorers = self._node.engine.models.running.scorers
+        yield gauge("learning", "1 while there is no model.", not scorers)
+        if scorers:
+            yield from _models(scorers)
 
     def _flows(self) -> Iterator[Metric]:
-        totals, activity = self._service.totals, self._service.activity
+        totals, activity = self._node.intake.counts, self._node.activity
         yield counter("flows_scored", "Flows given a score.", totals["scored"])
-        yield counter("flows_unscored", "Flows accepted in learning mode.", totals["unscored"])
+        yield counter("flows_unscored", "Flows of a source with no model.", totals["unscored"])
         yield counter("flows_rejected", "Rows rejected for a bad value.", totals["rejected"])
         yield counter("anomalies", "Flows at or above the threshold.", totals["flagged"])
         edges = [*map(str, SCORE_EDGES), "+Inf"]
@@ -66,6 +66,13 @@ class ServiceCollector(Collector):
             {(one.name,): one.last_seen for one in sensors},
             "sensor",
         )
+        modelled = self._node.engine.models.running.scorers
+        yield gauge(
+            "sensor_unscored",
+            "1 while the sensor sends flows of a source that has no model.",
+            {(one.name,): one.is_unscored(modelled) for one in sensors},
+            "sensor",
+        )
         yield counter(
             "sensor_flows",
             "Flows from the sensor, over all replicas.",
@@ -75,66 +82,85 @@ class ServiceCollector(Collector):
         )
 
     def _incidents(self) -> Iterator[Metric]:
-        recorder = self._service.recorder
+        overview = self._node.overview
         counts = {
             (state, severity): count
-            for state, severities in recorder.counts.items()
+            for state, severities in overview.counts.items()
             for severity, count in severities.items()
         }
         yield gauge("stored_incidents", "Incidents in the store.", counts, "state", "severity")
-        raised = {(severity,): count for severity, count in recorder.raised.items()}
+        raised = {(severity,): count for severity, count in self._node.leader.raised.items()}
         yield counter(
             "incidents", "Incidents opened at, or raised to, a severity.", raised, "severity"
         )
-        severe = {(incident.id,): 1 for incident in recorder.severe}
+        severe = {(incident.id,): 1 for incident in overview.severe}
         yield gauge(
             "severe_incident_info", "The ten worst open severe incidents.", severe, "incident"
         )
-        yield counter("flows_suppressed", "Flows kept out of incidents.", recorder.suppressed_flows)
+        yield counter(
+            "flows_suppressed",
+            "Flows kept out of incidents.",
+            self._node.engine.incidents.suppressed,
+        )
 
     def _health(self) -> Iterator[Metric]:
-        service, flow_log = self._service, self._service.flow_log
-        yield gauge(
-            "store_up", "1 while the store can be read and written.", not service.store_problem
-        )
-        yield counter("store_losses", "Times the store was found emptied.", service.store_losses)
+        node, flow_log, overview = self._node, self._node.engine.flow_log, self._node.overview
+        is_up = not node.jobs.store_problem
+        yield gauge("store_up", "1 while the store can be read and written.", is_up)
+        yield counter("store_losses", "Times the store was found emptied.", node.store_losses)
         dropped = {
-            ("incident_flows",): service.recorder.dropped_flows,
-            ("digests",): service.failed_digests,
-            ("incidents",): service.incidents.evicted,
-            ("eve_events",): service.recorder.dropped_events,
+            ("totals",): node.intake.dropped["flows"],
+            ("incident_flows",): node.intake.dropped["flagged"],
+            ("digests",): node.intake.dropped["groups"],
+            ("detection_rounds",): node.leader.failed_rounds,
+            ("incidents",): node.engine.incidents.evicted,
+            ("eve_events",): node.leader.dropped_events,
             ("logged_flows",): flow_log.dropped if flow_log else 0,
         }
         yield counter("dropped", "What a bound or a fault has cost.", dropped, "what")
         if flow_log is not None:
             yield gauge("flow_log_bytes", "The flow log's size on disk.", flow_log.size())
             yield gauge("flow_log_up", "1 while the flow log can be written.", not flow_log.problem)
-        kinds = [verdict.verdict for verdict in service.verdicts.entries]
+        is_leader, progress = node.leader.lease.is_held, overview.progress
+        yield gauge("detections_leader", "1 in the process that runs the detections.", is_leader)
+        yield gauge("detections_delay_seconds", "How long totals wait for them.", overview.delay)
+        yield gauge("history_bytes", "The history's size on disk.", progress.size)
+        yield gauge("history_up", "1 while the history can be written.", not progress.problem)
+        kinds = [verdict.verdict for verdict in node.engine.verdicts.entries]
         verdicts = {(kind,): kinds.count(kind) for kind in ("attack", "benign")}
         yield gauge("verdicts", "Stored verdicts.", verdicts, "verdict")
 
-    def _model(self, detector: Scorer) -> Iterator[Metric]:
-        model, state = detector.model, detector.state
-        info = {(model.id, model.schema.meter, model.session.device): 1}
-        yield gauge("model_info", "The running model.", info, "model", "meter", "device")
-        rate = model.calibration.false_alert_rate
-        yield gauge("false_alert_ratio", "The false-alert rate that was asked for.", rate)
-        verified = model.calibration.verified
-        yield gauge("calibration_verified", "0 if hidden attacks may have skewed it.", verified)
-        yield gauge("threshold", "The live threshold.", detector.threshold)
-        yield gauge("threshold_anchor", "The calibrated threshold.", detector.rule.anchor)
-        yield gauge("threshold_cap", "The highest threshold allowed.", detector.rule.cap)
-        yield gauge("threshold_at_cap", "1 if it would need to rise, and may not.", state.at_cap)
-        yield gauge("alert_storm", "1 while a storm holds the threshold still.", state.storm)
-        yield gauge("bank_size", "Seed and confirmed attack flows.", detector.bank.size)
-        yield gauge("bank_matchers", "Matchers made from verdicts.", detector.bank.matcher_count)
-        distances = {(name,): value for name, value in detector.drift.distances().items()}
-        yield gauge("feature_drift_ratio", "Distance from the training data.", distances, "feature")
-        yield gauge("drifted_features", "Features past the drift limit.", len(detector.drifted))
+
+def _models(scorers: Mapping[str, Scorer]) -> Iterator[Metric]:
+    """A series with no source is the worst of the models', or else the latest model's."""
+    every = list(scorers.values())
+    latest, models = every[-1], {source: one.model for source, one in scorers.items()}
+    info = {(m.id, m.schema.meter, m.session.device, source): 1 for source, m in models.items()}
+    yield gauge("model_info", "The running models.", info, "model", "meter", "device", "source")
+    rate = latest.model.calibration.false_alert_rate
+    yield gauge("false_alert_ratio", "The false-alert rate that was asked for.", rate)
+    verified = all(one.model.calibration.verified for one in every)
+    yield gauge("calibration_verified", "0 if hidden attacks may have skewed it.", verified)
+    yield gauge("threshold", "The live threshold.", latest.threshold)
+    thresholds = {(source,): one.threshold for source, one in scorers.items()}
+    yield gauge("source_threshold", "Each source's live threshold.", thresholds, "source")
+    yield gauge("threshold_anchor", "The calibrated threshold.", latest.rule.anchor)
+    yield gauge("threshold_cap", "The highest threshold allowed.", latest.rule.cap)
+    at_cap, storm = any(one.state.at_cap for one in every), any(one.state.storm for one in every)
+    yield gauge("threshold_at_cap", "1 if it would need to rise, and may not.", at_cap)
+    yield gauge("alert_storm", "1 while a storm holds the threshold still.", storm)
+    yield gauge("bank_size", "Known attack flows.", sum(one.bank.size for one in every))
+    matchers = sum(one.bank.matcher_count for one in every)
+    yield gauge("bank_matchers", "Matchers made from verdicts.", matchers)
+    distances = sorted(pair for one in every for pair in one.drift.distances().items())
+    furthest = {(name,): distance for name, distance in distances}
+    yield gauge("feature_drift_ratio", "Distance from the training data.", furthest, "feature")
+    drifted = sum(len(one.drifted) for one in every)
+    yield gauge("drifted_features", "Features past the drift limit.", drifted)
 
 
-def service_registry(service: Service) -> CollectorRegistry:
+def node_registry(node: Node) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(ServiceCollector(service))
+    registry.register(_NodeCollector(node))
     ProcessCollector(registry=registry)
     return registry

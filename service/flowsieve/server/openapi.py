@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from flowsieve.engine import Engine
 from flowsieve.feedback.giving import VerdictRequest
 from flowsieve.feedback.verdicts import VerdictFile
 from flowsieve.flows.columns import FEATURES
-from flowsieve.pipeline.service import Service
 from flowsieve.server.routes.score import MAX_BATCH_ID_CHARS, ScoreReply
 
 _SCHEMAS = "#/components/schemas/{name}"
@@ -36,9 +36,9 @@ def binary_body(media_type: str) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": {media_type: _BINARY}}}
 
 
-def complete(description: dict[str, Any], service: Service) -> dict[str, Any]:
+def complete(description: dict[str, Any], engine: Engine) -> dict[str, Any]:
     """Add /score and the msgspec bodies, with examples that the running model accepts."""
-    flow = _example_flow(service)
+    flow = _example_flow(engine)
     kinds = (ScoreReply, VerdictRequest, VerdictFile)
     components = description.setdefault("components", {})
     components["schemas"] |= msgspec.json.schema_components(kinds, ref_template=_SCHEMAS)[1]
@@ -57,11 +57,11 @@ def complete(description: dict[str, Any], service: Service) -> dict[str, Any]:
     return description
 
 
-def _example_flow(service: Service) -> dict[str, Any]:
+def _example_flow(engine: Engine) -> dict[str, Any]:
     endpoints = {"src_ip": "192.0.2.10", "dst_ip": "198.51.100.20", "dst_port": 443}
-    if service.detector is None:
+    if (scorer := engine.models.running.scorer()) is None:
         return endpoints | dict.fromkeys(FEATURES, 0)
-    model = service.detector.model
+    model = scorer.model
     rows = model.bundle.references[:100]
     return endpoints | model.schema.named(rows[np.isfinite(rows).all(axis=1).argmax()])
 
@@ -85,6 +85,7 @@ def _score(example: dict[str, Any]) -> dict[str, Any]:
         "parameters": [
             parameter("explain", "query", "Add `details` for each flow.", type="boolean"),
             parameter("sensor", "query", "The sender's name; also the X-Flowsieve-Sensor header."),
+            parameter("site", "query", "Where the sender is; also the X-Flowsieve-Site header."),
             parameter(
                 "Idempotency-Key",
                 "header",

@@ -10,23 +10,23 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from flowsieve.pipeline.service import Service
 from flowsieve.server.access import PROBES, Access
 from flowsieve.server.app import registry_for
 from flowsieve.server.listening import listen, server_for
+from flowsieve.server.node import Node
 from flowsieve.server.replies import Refusal, error_reply
 from flowsieve.server.routes import health
 from flowsieve.settings import Settings
 
 
 @contextmanager
-def serving_probes(service: Service, settings: Settings) -> Iterator[None]:
+def serving_probes(node: Node, settings: Settings) -> Iterator[None]:
     async def probe(_: Request) -> Response:
-        return await health.probe(service)
+        return await health.probe(node)
 
     routes = [Route("/metrics", health.metrics), *(Route(path, probe) for path in PROBES)]
     app, access = Starlette(routes=routes), Access(settings)
-    app.state.registry = registry_for(service, settings)
+    app.state.registry = registry_for(node, settings)
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         try:

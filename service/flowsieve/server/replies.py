@@ -1,13 +1,11 @@
 """JSON replies, and the status that each error gets."""
 
-from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from fastapi import Depends, Request, Response
+from fastapi import Response
 
 from flowsieve import errors
-from flowsieve.pipeline.service import Service
 
 
 class Refusal(errors.FlowsieveError):
@@ -43,26 +41,3 @@ def status_of(error: errors.FlowsieveError) -> int:
 def error_reply(error: errors.FlowsieveError) -> Response:
     # The message may quote a request, and JSON can spell text that UTF-8 cannot.
     return reply({"detail": str(error).encode(errors="replace").decode()}, status_of(error))
-
-
-def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
-
-
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
-
-
-async def _body(request: Request) -> bytes:
-    return await request.body()
-
-
-async def _author(request: Request) -> str:
-    return str(request.scope["author"])
-
-
-TheService = Annotated[Service, Depends(_service)]
-Body = Annotated[bytes, Depends(_body)]
-#: The Basic user name, or "analyst".
-Author = Annotated[str, Depends(_author)]

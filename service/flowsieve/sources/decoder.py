@@ -80,8 +80,9 @@ class Decoder:
         kind: Format,
         sensor: str | None = None,
         options: ReadOptions = DEFAULT_OPTIONS,
+        meter: str | None = None,
     ) -> Decoded:
-        """With no sensor, the batch is judged by itself alone."""
+        """Rows that do not show their dialect take `meter`, or else their sensor's last."""
         habit, decoded = self._habits.get(sensor or ""), None
         if habit and (habit.options is options or habit.options == options):
             with suppress(UnreadableFlows, WrongColumns, WrongMeter):
@@ -90,7 +91,7 @@ class Decoder:
             decoded, head = self._identify(
                 lambda schema: self._reader(schema, options).read(body, kind),
                 lambda: [head_table(body, kind, _ROWS_TO_INFER_FROM, options)],
-                habit.meter if habit else sensor and self._shown(sensor),
+                meter or (habit.meter if habit else sensor and self._shown(sensor)),
             )
             if sensor:
                 self._remember(sensor, decoded, head, options)

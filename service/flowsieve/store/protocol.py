@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
+import msgspec
+
 from flowsieve.errors import FlowsieveError
 from flowsieve.ids import new_id
 
-FORMAT_VERSION = 1
-#: Single values: the format version, each collection's version, the installed model.
+FORMAT_VERSION = 2
+#: Single values: the format version, each collection's version, the installed models.
 META = "meta"
 
 Result = TypeVar("Result")
@@ -71,6 +73,11 @@ class Transaction:
             self.prefetch(table, [key])
         return read[key]
 
+    def load(self, table: str, key: str, kind: type[Result]) -> Result | None:
+        """A record that holds JSON."""
+        stored = self.get(table, key)
+        return None if stored is None else msgspec.json.decode(stored, type=kind)
+
     def put(self, table: str, key: str, value: bytes, rank: float = 0.0) -> None:
         self.changes[table][key] = Record(key, value, rank)
 
@@ -99,20 +106,20 @@ class WrongStoreFormat(FlowsieveError):
     """The store was written by a newer release, or is not Flowsieve's."""
 
 
-def check_format(store: Store) -> bytes:
-    """Refuse a store that a newer release wrote. Returns its epoch, which emptying it changes."""
+def check_format(store: Store) -> tuple[int, bytes]:
+    """Its format version, unless that is newer, and its epoch, which emptying it changes."""
 
     def stamp(transaction: Transaction) -> bytes:
         fresh = transaction.get(META, "epoch") or new_id().encode()
-        transaction.put(META, "format", current)
+        transaction.put(META, "format", transaction.get(META, "format") or b"%d" % FORMAT_VERSION)
         transaction.put(META, "epoch", fresh)
         return fresh
 
-    version, epoch = store.read(META, ["format", "epoch"])
-    current = str(FORMAT_VERSION).encode()
-    if version not in (None, current):
+    stored, epoch = store.read(META, ["format", "epoch"])
+    version = stored.decode(errors="replace") if stored else str(FORMAT_VERSION)
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise WrongStoreFormat(
-            f"The store has format version {(version or b'').decode(errors='replace')}, and this "
-            f"Flowsieve reads version {FORMAT_VERSION}. Upgrade Flowsieve."
+            f"The store has format version {version}, and this Flowsieve reads up to version "
+            f"{FORMAT_VERSION}. Upgrade Flowsieve."
         )
-    return epoch or store.transact(META, stamp)
+    return int(version), epoch or store.transact(META, stamp)

@@ -11,7 +11,6 @@ from flowsieve.store.protocol import ALL_RANKS, Ranks, Record, Result, Transacti
 
 _SETUP = """
     PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;
     PRAGMA journal_size_limit = 16777216;
     CREATE TABLE IF NOT EXISTS records (
         shelf TEXT NOT NULL, key TEXT NOT NULL, rank REAL NOT NULL, value BLOB NOT NULL,
@@ -24,11 +23,11 @@ _KEYS_AT_ONCE = 500
 
 
 class SqliteStore:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, durable: bool = True) -> None:
         self._lock = threading.RLock()
         try:
             self._db = sqlite3.connect(path, 5, isolation_level=None, check_same_thread=False)
-            self._db.executescript(_SETUP)
+            self._db.executescript(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'};{_SETUP}")
         except sqlite3.OperationalError as error:
             raise StoreUnavailable(f"{path} cannot be opened: {error}.") from error
         except sqlite3.DatabaseError as error:
@@ -36,6 +35,9 @@ class SqliteStore:
                 f"{path} is damaged: {error}. Restore it from a backup, or move it away to "
                 "start with no verdicts or incidents."
             ) from error
+
+    def close(self) -> None:
+        self._db.close()
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:

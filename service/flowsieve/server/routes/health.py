@@ -3,20 +3,21 @@
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from flowsieve.server.replies import TheService, reply
+from flowsieve.server.dependencies import TheNode
+from flowsieve.server.replies import reply
 
 router = APIRouter(tags=["health"])
 
 
 @router.get("/healthz")
 @router.get("/readyz")
-async def probe(service: TheService) -> Response:
+async def probe(node: TheNode) -> Response:
     """200 whenever flows can be taken, which includes learning mode and a store that is down."""
-    down = service.store_problem is not None
+    down = node.jobs.store_problem is not None
     return reply(
         {
             "status": "degraded" if down else "ok",
-            "mode": "learning" if service.detector is None else "scoring",
+            "mode": "scoring" if node.engine.models.running.scorers else "learning",
             "store": "down" if down else "up",
         }
     )

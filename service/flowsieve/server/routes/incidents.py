@@ -1,20 +1,23 @@
 """Routes for incidents."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any
 
-import msgspec
 import polars as pl
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
-from flowsieve.errors import FlowsieveError
-from flowsieve.incidents.incident import Incident, Severity, State
+from flowsieve.engine import Engine
+from flowsieve.errors import FlowsieveError, StoreUnavailable
+from flowsieve.feedback.giving import read_objects
+from flowsieve.incidents.incident import Severity, State
 from flowsieve.incidents.repository import MAX_INCIDENTS
+from flowsieve.incidents.views import incident_view
 from flowsieve.model.explain import Explanation, explain
-from flowsieve.pipeline.service import Service
-from flowsieve.server.replies import TheService, moment, reply
+from flowsieve.server.dependencies import Settled, TheEngine, TheNode
+from flowsieve.server.replies import reply
 from flowsieve.server.routes.verdicts import verdict_view
 from flowsieve.spreadsheet import defused
 
@@ -22,7 +25,7 @@ MAX_PAGE = 1_000
 MAX_EXPORTED = 10_000
 _CSV_COLUMNS = (
     "id", "title", "state", "severity", "name", "src_ip", "dst_ip", "dst_port", "flows", "related",
-    "first_seen", "last_seen", "top_score",
+    "first_seen", "last_seen", "top_score", "kind", "site",
 )  # fmt: skip
 
 router = APIRouter(tags=["incidents"])
@@ -33,23 +36,9 @@ class StateChange(BaseModel):
     state: State
 
 
-def incident_view(incident: Incident) -> dict[str, Any]:
-    port = incident.main(incident.ports)
-    return msgspec.structs.asdict(incident) | {
-        "title": incident.title,
-        "severity": incident.severity,
-        "src_ip": incident.main(incident.sources),
-        "dst_ip": incident.main(incident.targets),
-        "dst_port": None if port is None else int(port),
-        "first_seen": moment(incident.first_seen),
-        "last_seen": moment(incident.last_seen),
-        "updated_at": moment(incident.updated_at),
-    }
-
-
 @router.get("/incidents")
 def list_incidents(
-    service: TheService,
+    engine: Settled,
     state: State | None = None,
     severity: Severity | None = None,
     q: Search = "",
@@ -57,8 +46,7 @@ def list_incidents(
     limit: Annotated[int, Query(ge=1)] = 100,
 ) -> Response:
     """A page of at most 1,000 incidents, most pressing first. `next_offset` is null on the last."""
-    service.settle_if_possible()
-    page, total = service.incidents.search(state, severity, q.strip(), offset, min(limit, MAX_PAGE))
+    page, total = engine.incidents.search(state, severity, q.strip(), offset, min(limit, MAX_PAGE))
     following = offset + len(page) if page and offset + len(page) < total else None
     views = list(map(incident_view, page))
     return reply({"incidents": views, "total": total, "next_offset": following})
@@ -66,14 +54,13 @@ def list_incidents(
 
 @router.get("/incidents.csv", response_class=Response)
 def export_incidents(
-    service: TheService,
+    engine: Settled,
     state: State | None = None,
     severity: Severity | None = None,
     q: Search = "",
 ) -> Response:
     """The 10,000 most pressing incidents that pass the filters, for a spreadsheet."""
-    service.settle_if_possible()
-    page, _ = service.incidents.search(state, severity, q.strip(), 0, MAX_EXPORTED)
+    page, _ = engine.incidents.search(state, severity, q.strip(), 0, MAX_EXPORTED)
     views = list(map(incident_view, page))
     table = pl.DataFrame({name: [view[name] for view in views] for name in _CSV_COLUMNS})
     headers = {"Content-Disposition": 'attachment; filename="incidents.csv"'}
@@ -81,31 +68,37 @@ def export_incidents(
 
 
 @router.get("/incidents/{incident_id}")
-def get_incident(service: TheService, incident_id: str) -> Response:
+def get_incident(node: TheNode, engine: TheEngine, incident_id: str) -> Response:
     """An incident with its sampled flows, the top-scoring one first, and its verdicts."""
-    incident = service.incidents.get(incident_id)
-    sample = service.incidents.sample(incident)
-    explanations = _explain(service, [flow for _, flow in sample])
+    incident = engine.incidents.get(incident_id)
+    with suppress(StoreUnavailable):  # A store that is full can still be read.
+        node.sampler.fill(incident, time.time())
+    sample = engine.incidents.sample(incident)
+    source = next((schema.source for _, schema, _ in sample), None)
+    explanations = _explain(engine, [flow for _, _, flow in sample], source)
     flows = [
         {"score": one.score, "threshold": one.threshold, "flow": flow, "explanation": explanation}
-        for (one, flow), explanation in zip(sample, explanations, strict=True)
+        for (one, _, flow), explanation in zip(sample, explanations, strict=True)
     ]
     ids = (incident.id, *incident.merged)
-    given = [verdict for verdict in service.verdicts.entries if verdict.incident in ids]
-    verdicts = [verdict_view(service, verdict) for verdict in given]
+    given = [verdict for verdict in engine.verdicts.entries if verdict.incident in ids]
+    verdicts = [verdict_view(engine, verdict) for verdict in given]
     return reply(incident_view(incident) | {"sample": flows, "verdicts": verdicts})
 
 
 @router.patch("/incidents/{incident_id}")
-def change_incident(service: TheService, incident_id: str, change: StateChange) -> Response:
+def change_incident(engine: TheEngine, incident_id: str, change: StateChange) -> Response:
     """Acknowledge, close or reopen. Flows that come after closing open a new incident."""
-    return reply(incident_view(service.incidents.set_state(incident_id, change.state)))
+    return reply(incident_view(engine.incidents.set_state(incident_id, change.state)))
 
 
-def _explain(service: Service, flows: list[dict[str, Any]]) -> Sequence[Explanation | None]:
-    """By the running model, which may not be the one that flagged them."""
+def _explain(
+    engine: Engine, flows: list[dict[str, Any]], source: str | None
+) -> Sequence[Explanation | None]:
+    """By their source's running model, which may not be the one that flagged them."""
     with suppress(FlowsieveError):
-        detector, _, read = service.read(msgspec.json.encode(flows), "json")
-        if detector is not None and not read.errors:
-            return explain(detector.bank, read.values, detector.threshold)
+        decoded = read_objects(engine, flows, source)
+        scorer = engine.models.running.scorers.get(decoded.source)
+        if scorer is not None and not decoded.flows.errors:
+            return explain(scorer.bank, decoded.flows.values, scorer.threshold)
     return [None] * len(flows)

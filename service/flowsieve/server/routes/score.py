@@ -1,6 +1,7 @@
 """POST /score. It is called directly, since the framework would cost more than the model does."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -9,11 +10,12 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
+from flowsieve.flows.meters import source_name
 from flowsieve.model.explain import Explanation, explain
-from flowsieve.pipeline.outcome import Outcome
-from flowsieve.pipeline.service import Service
+from flowsieve.scored import Origin, Scored
 from flowsieve.sensors import DEFAULT_SENSOR
 from flowsieve.server.bodies import SMALL_BODY_BYTES
+from flowsieve.server.node import Node
 from flowsieve.server.replies import Refusal
 from flowsieve.sources.formats.bodies import FORMATS, Format
 
@@ -28,7 +30,7 @@ class Rejection(msgspec.Struct):
 
 
 class ScoreReply(msgspec.Struct, omit_defaults=True):
-    """In input order, with null for a rejected row. All but `rejected` is null with no model."""
+    """In input order, with null for a rejected row. All but `rejected` is null if unscored."""
 
     model: str | None
     threshold: float | None
@@ -36,11 +38,13 @@ class ScoreReply(msgspec.Struct, omit_defaults=True):
     is_anomaly: list[bool | None]
     rejected: list[Rejection]
     details: list[Explanation | None] | None = None
+    #: Says why the flows were not scored.
+    notice: str | None = None
 
 
 class Scoring:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, node: Node) -> None:
+        self._intake = node.intake
         # One at a time in each lane bounds memory, and no batch waits behind a huge one.
         self._usual = ThreadPoolExecutor(1, "score")
         self._heavy = ThreadPoolExecutor(1, "score-heavy")
@@ -48,12 +52,18 @@ class Scoring:
 
     async def __call__(self, body: bytes, headers: Mapping[bytes, bytes], query: bytes) -> bytes:
         kind = _format(headers.get(b"content-type", b""))
-        sensor, to_explain = _options(query)
+        sensor, site, to_explain = _options(query)
         sensor = sensor or headers.get(b"x-flowsieve-sensor", b"").decode("latin-1")
+        site = site or headers.get(b"x-flowsieve-site", b"").decode("latin-1")
         batch_id = headers.get(b"idempotency-key", b"").decode("latin-1") or None
         if batch_id and len(batch_id) > MAX_BATCH_ID_CHARS:
             raise Refusal(400, f"Idempotency-Key is over {MAX_BATCH_ID_CHARS} characters.")
-        request = (body, kind, sensor or DEFAULT_SENSOR, batch_id, to_explain)
+        request = (
+            body,
+            kind,
+            Origin(time.time(), sensor or DEFAULT_SENSOR, site, batch_id),
+            to_explain,
+        )
         # Handing a small body to a thread would cost more than scoring it. Arrow may be packed.
         if len(body) <= SMALL_BODY_BYTES // 4 and kind != "arrow" and not to_explain:
             return self._answer(*request)
@@ -66,20 +76,23 @@ class Scoring:
         finally:
             self._waiting -= 1
 
-    def _answer(
-        self, body: bytes, kind: Format, sensor: str, batch_id: str | None, to_explain: bool
-    ) -> bytes:
-        outcome = self._service.score(body, kind, sensor, batch_id, to_explain)
-        return msgspec.json.encode(_reply(outcome, to_explain))
+    def _answer(self, body: bytes, kind: Format, origin: Origin, to_explain: bool) -> bytes:
+        batch = self._intake.take(body, kind, origin, to_explain)
+        return msgspec.json.encode(_reply(batch, to_explain))
 
 
-def _reply(outcome: Outcome, to_explain: bool) -> ScoreReply:
-    errors, decision = outcome.errors, outcome.decision
+def _reply(batch: Scored, to_explain: bool) -> ScoreReply:
+    errors, decision = batch.errors, batch.decision
     rejected = [Rejection(row, reason) for row, reason in errors.items()]
-    rows = len(outcome.flows) + len(errors)
+    rows = len(batch) + len(errors)
     if decision is None:
+        notice = (
+            f"There is no model for {source_name(batch.decoded.source)}. These flows are kept and "
+            "their hosts are watched, but they are not scored. To train one: "
+            "flowsieve train --from URL --out MODEL --install"
+        )
         nulls: list[Any] = [None] * rows
-        return ScoreReply(None, None, nulls, nulls, rejected, nulls if to_explain else None)
+        return ScoreReply(None, None, nulls, nulls, rejected, nulls if to_explain else None, notice)
 
     def spread(accepted: list[Any]) -> list[Any]:
         remaining = iter(accepted)
@@ -91,8 +104,8 @@ def _reply(outcome: Outcome, to_explain: bool) -> ScoreReply:
 
     details = None
     if to_explain:
-        details = spread(explain(decision.bank, outcome.flows.values, decision.threshold))
-    scores, flagged = spread(decision.scored.scores.tolist()), spread(decision.flagged.tolist())
+        details = spread(explain(decision.bank, batch.decoded.flows.values, decision.threshold))
+    scores, flagged = spread(decision.scores.tolist()), spread(decision.flagged.tolist())
     return ScoreReply(
         decision.bank.model.id, decision.threshold, scores, flagged, rejected, details
     )
@@ -110,9 +123,9 @@ def _format(content_type: bytes) -> Format:
 
 
 @lru_cache(maxsize=256)
-def _options(query: bytes) -> tuple[str, bool]:
+def _options(query: bytes) -> tuple[str, str, bool]:
     options = dict(parse_qsl(query.decode("latin-1")))
     to_explain = options.get("explain", "false").lower()
     if to_explain not in ("true", "1", "false", "0"):
         raise Refusal(422, "explain must be true or false.")
-    return options.get("sensor", ""), to_explain in ("true", "1")
+    return options.get("sensor", ""), options.get("site", ""), to_explain in ("true", "1")

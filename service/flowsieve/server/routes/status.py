@@ -1,17 +1,22 @@
 """The status that the console shows, and the sensors in it."""
 
+import time
 from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
 from flowsieve.errors import StoreUnavailable
-from flowsieve.flows.meters import METERS
+from flowsieve.flows.meters import METERS, source_name
+from flowsieve.history.totals import LACKING
+from flowsieve.incidents.views import moment
 from flowsieve.model.explain import describe
-from flowsieve.pipeline.service import Service
+from flowsieve.model.scorer import Scorer
 from flowsieve.server.activity import SCORE_EDGES, STEP_SECONDS, Step
-from flowsieve.server.replies import TheService, moment, reply
-from flowsieve.server.routes.models import model_view
+from flowsieve.server.dependencies import TheNode
+from flowsieve.server.node import Node
+from flowsieve.server.replies import reply
+from flowsieve.server.routes.models import model_views
 
 _RATE_SECONDS = 60
 
@@ -19,21 +24,30 @@ router = APIRouter(tags=["health"])
 
 
 @router.get("/status")
-def status(service: TheService, seconds: Annotated[int, Query(ge=10, le=3_600)] = 600) -> Response:
+def status(node: TheNode, seconds: Annotated[int, Query(ge=10, le=3_600)] = 600) -> Response:
     """Recent traffic over all replicas, and the health of the model, store and flow log."""
-    now, steps = service.clock(), []
-    if service.store_problem is None:
+    now, steps, engine = time.time(), [], node.engine
+    if node.jobs.store_problem is None:
         with suppress(StoreUnavailable):
-            steps = service.activity.recent(service.store, now - seconds)
-    flow_log = service.flow_log
+            steps = node.activity.recent(engine.store, now - seconds)
+    flow_log, overview, models = engine.flow_log, node.overview, model_views(engine)
     return reply(
         {
             "time": now,
-            "model": model_view(service),
-            "store_problem": service.store_problem,
-            "store_losses": service.store_losses,
-            "incidents": service.recorder.counts,
-            "sensors": _sensors(service, [s for s in steps if s.time >= now - _RATE_SECONDS], now),
+            "model": next(reversed(models.values()), None),
+            "sources": _sources(node, models),
+            "notices": overview.notices,
+            "history": {
+                "leader": node.leader.lease.holder,
+                "delay_seconds": overview.delay,
+                "days": overview.progress.days,
+                "bytes": overview.progress.size,
+                "problem": overview.progress.problem,
+            },
+            "store_problem": node.jobs.store_problem,
+            "store_losses": node.store_losses,
+            "incidents": overview.counts,
+            "sensors": _sensors(node, [s for s in steps if s.time >= now - _RATE_SECONDS], now),
             "step_seconds": STEP_SECONDS,
             "steps": [
                 {
@@ -53,52 +67,72 @@ def status(service: TheService, seconds: Annotated[int, Query(ge=10, le=3_600)] 
                 "problem": flow_log.problem,
             }
             | flow_log.sample_extent(),
-            **_detector(service),
+            **_scoring(engine.models.running.scorer()),
         }
     )
 
 
 @router.delete("/sensors/{name}", status_code=204)
-def retire_sensor(service: TheService, name: str) -> None:
+def retire_sensor(node: TheNode, name: str) -> None:
     """Forget a sensor that is gone for good, so that its silence stops alerting."""
-    service.digest()
-    service.activity.retire(service.store, name)
+    node.intake.record()
+    node.activity.retire(node.engine.store, name)
 
 
-def _sensors(service: Service, steps: list[Step], now: float) -> list[dict[str, Any]]:
+def _sources(node: Node, models: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    """Every source that has a model, a sensor or logged flows."""
+    logged = node.engine.flow_log.sources() if node.engine.flow_log else {}
+    sent = [source for sensor in node.activity.sensors.values() for source in sensor.sources]
+    return [
+        {
+            "source": source,
+            "name": source_name(source),
+            "model": models.get(source),
+            "sample_flows": logged.get(source, 0),
+            **_scoring(node.engine.models.running.scorer(source)),
+        }
+        for source in dict.fromkeys([*reversed(models), *logged, *sent])
+    ]
+
+
+def _sensors(node: Node, steps: list[Step], now: float) -> list[dict[str, Any]]:
     seconds = max(now - steps[0].time, STEP_SECONDS) if steps else 1
     return [
         {
             "name": name,
             "meter": sensor.meter,
             "meter_name": METERS[sensor.meter],
+            "site": sensor.site,
+            "sources": list(sensor.sources),
+            "unscored": sensor.is_unscored(node.engine.models.running.scorers),
+            "lacks": [LACKING[what].format(n="its flows") for what in sensor.lacks],
             "flows": sensor.flows,
             "flows_per_second": sum(step.flows.get(name, 0) for step in steps) / seconds,
             "last_seen": moment(sensor.last_seen),
         }
-        for name, sensor in sorted(service.activity.sensors.items())
+        for name, sensor in sorted(node.activity.sensors.items())
     ]
 
 
-def _detector(service: Service) -> dict[str, Any]:
-    if (detector := service.detector) is None:
+def _scoring(scorer: Scorer | None) -> dict[str, Any]:
+    if scorer is None:
         return {"threshold": None, "bank": None, "drift": []}
-    distances = detector.drift.distances()
+    distances = scorer.drift.distances()
     return {
         "threshold": {
-            "value": detector.threshold,
-            "anchor": detector.rule.anchor,
-            "cap": detector.rule.cap,
-            "at_cap": detector.state.at_cap,
-            "storm": detector.state.storm,
+            "value": scorer.threshold,
+            "anchor": scorer.rule.anchor,
+            "cap": scorer.rule.cap,
+            "at_cap": scorer.state.at_cap,
+            "storm": scorer.state.storm,
         },
-        "bank": {"size": detector.bank.size, "matchers": detector.bank.matcher_count},
+        "bank": {"size": scorer.bank.size, "matchers": scorer.bank.matcher_count},
         "drift": [
             {
                 "feature": name,
-                "title": describe(detector.model.schema, name)[0],
+                "title": describe(scorer.model.schema, name)[0],
                 "distance": distances[name],
             }
-            for name in detector.drifted
+            for name in scorer.drifted
         ],
     }

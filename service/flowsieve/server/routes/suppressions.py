@@ -1,5 +1,6 @@
 """Routes for suppressions."""
 
+import time
 from typing import Any, Self
 
 import msgspec
@@ -8,7 +9,9 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, IPvAnyInterfac
 
 from flowsieve.ids import new_id
 from flowsieve.incidents.suppressions import Suppression, check_room
-from flowsieve.server.replies import Author, TheService, moment, reply
+from flowsieve.incidents.views import moment
+from flowsieve.server.dependencies import Author, Settled, TheNode
+from flowsieve.server.replies import reply
 
 router = APIRouter(prefix="/suppressions", tags=["incidents"])
 
@@ -35,11 +38,11 @@ def _view(rule: Suppression, hits: int, now: float) -> dict[str, Any]:
 
 
 @router.post("", status_code=201)
-def add_suppression(service: TheService, request: SuppressionRequest, author: Author) -> Response:
+def add_suppression(node: TheNode, request: SuppressionRequest, author: Author) -> Response:
     """Keep flows that meet every condition out of incidents. They are still scored and logged."""
     rule = Suppression(
         id=new_id(),
-        created_at=moment(service.clock()),
+        created_at=moment(time.time()),
         author=author,
         reason=request.reason,
         source=None if request.source is None else str(request.source.network),
@@ -48,25 +51,24 @@ def add_suppression(service: TheService, request: SuppressionRequest, author: Au
         expires_at=request.expires_at,
     )
     # Flows that were scored before a change are judged by the rules of their time.
-    service.digest()
-    service.suppressions.add([rule], check_room)
-    return reply(_view(rule, 0, service.clock()), 201)
+    node.intake.record()
+    node.engine.suppressions.add([rule], check_room)
+    return reply(_view(rule, 0, time.time()), 201)
 
 
 @router.get("")
-def list_suppressions(service: TheService) -> Response:
+def list_suppressions(engine: Settled) -> Response:
     """Every suppression, with the number of flows that it has kept out of incidents."""
-    service.suppressions.refresh()
-    service.settle_if_possible()
-    rules = service.suppressions.entries[::-1]
-    hits = service.incidents.suppression_hits([rule.id for rule in rules])
-    views = [_view(rule, n, service.clock()) for rule, n in zip(rules, hits, strict=True)]
+    engine.suppressions.refresh()
+    rules = engine.suppressions.entries[::-1]
+    hits = engine.incidents.suppression_hits([rule.id for rule in rules])
+    views = [_view(rule, n, time.time()) for rule, n in zip(rules, hits, strict=True)]
     return reply({"suppressions": views})
 
 
 @router.delete("/{suppression_id}", status_code=204)
-def remove_suppression(service: TheService, suppression_id: str) -> None:
+def remove_suppression(node: TheNode, suppression_id: str) -> None:
     """Remove a suppression."""
-    service.settle()
-    service.suppressions.remove(suppression_id)
-    service.incidents.forget_hits(suppression_id)
+    node.settle()
+    node.engine.suppressions.remove(suppression_id)
+    node.engine.incidents.forget_hits(suppression_id)

@@ -1,14 +1,16 @@
-"""Score the stream's entries through the same pipeline as HTTP, each at least once."""
+"""Score the stream's entries through the same engine as HTTP, each at least once."""
 
 import logging
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import get_args
 
 from flowsieve.errors import FlowsieveError, StoreUnavailable, TooLarge, UnreadableFlows
 from flowsieve.limits import MAX_BODY_BYTES
-from flowsieve.pipeline.service import Service
+from flowsieve.scored import Origin
 from flowsieve.sensors import DEFAULT_SENSOR
+from flowsieve.server.node import Node
 from flowsieve.server.stream.entries import Entries, Entry
 from flowsieve.sources.formats.bodies import Format
 from flowsieve.stop import Stop, back_off
@@ -21,11 +23,11 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, service: Service, entries: Entries, stop: Stop, claim_after: float) -> None:
-        self._service, self._entries, self._stop = service, entries, stop
+    def __init__(self, node: Node, entries: Entries, stop: Stop, claim_after: float) -> None:
+        self._node, self._entries, self._stop = node, entries, stop
         self._claim_after = claim_after
         self._taken: list[Entry] = []
-        service.recorder.may_drop = False
+        node.intake.may_drop = False
 
     def run(self) -> None:
         while not self._stop.requested:
@@ -37,9 +39,9 @@ class Worker:
 
     def _work(self, entries: list[Entry]) -> None:
         # A worker that started while Redis was away does not yet have the model or the bank.
-        if not self._persist(self._service.follow):
+        if not self._persist(self._node.follow):
             return
-        scored, failures = [], self._service.failed_digests
+        scored, failures = [], self._node.intake.dropped["groups"]
         for entry in entries:
             try:
                 self._score(entry)
@@ -51,8 +53,8 @@ class Worker:
                 self._persist(partial(self._entries.set_aside, entry, str(error)))
             else:
                 scored.append(entry)
-        settled = scored and self._persist(self._service.settle)
-        if settled and self._service.failed_digests == failures:
+        flushed = scored and self._persist(self._node.flush)
+        if flushed and self._node.intake.dropped["groups"] == failures:
             self._persist(partial(self._entries.finish, scored))
 
     def _score(self, entry: Entry) -> None:
@@ -66,7 +68,8 @@ class Worker:
         if entry.deliveries > MAX_DELIVERIES:
             raise UnreadableFlows(f"Workers took it {MAX_DELIVERIES} times and never finished it.")
         sensor, batch_id = entry.text(b"sensor", DEFAULT_SENSOR), entry.text(b"batch", entry.id)
-        errors = self._service.score(body, kind, sensor, batch_id).errors
+        origin = Origin(time.time(), sensor, entry.text(b"site", ""), batch_id)
+        errors = self._node.intake.take(body, kind, origin).errors
         if errors:
             first = next(iter(errors.values()))
             log.warning("Rejected rows from %s: %d. The first: %s", sensor, len(errors), first)

@@ -1,0 +1,107 @@
+"""What a detection is made of: rules that count something in a window, and the alerts they raise.
+
+Conditions are SQL over the columns of `history.totals`.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+import polars as pl
+
+from flowsieve.history.database import Database
+from flowsieve.history.totals import NO_NUMBER
+
+Kind = Literal[
+    "scan", "flood", "guessing", "lateral", "beacon", "long_connection", "tunnel", "exfiltration",
+    "watchlist", "anomaly",
+]  # fmt: skip
+#: `service` is one source on one port, `source` is one source on many ports, `target` is many
+#: sources on one host, and `overflow` is whatever was too scattered to list one by one.
+Scope = Literal["source", "target", "service", "overflow"]
+
+#: A count is far above a baseline at this many times the subject's usual peak.
+FACTOR = 4
+NEVER = 2**31
+
+SOURCE, SERVER = ("src_ip",), ("dst_ip", "dst_port")
+PAIR = (*SOURCE, *SERVER)
+
+#: Given the subjects that reach the floor: at least how many more flows each would need, for the
+#: traffic around it not to explain it. The database has the windows' rows as `totals`.
+Shortfall = Callable[[Database, pl.DataFrame], pl.Series]
+
+
+@dataclass(frozen=True)
+class Rule:
+    #: The key of its finding in an incident. Rules for the same behaviour share one.
+    name: str
+    kind: Kind
+    #: From MITRE ATT&CK.
+    technique: str | None
+    #: Whose count it is.
+    subject: tuple[str, ...]
+    #: The flows that it counts.
+    flows: str
+    #: No count below these is an alert, whatever the baseline: on a site's first day, and after.
+    floors: tuple[int, int]
+    text: str
+    #: The column whose different values are counted. Otherwise flows are.
+    distinct: str | None = None
+    #: With `distinct`: a value counts once it has this many flows of one size.
+    alike: int = 1
+    #: A further condition, which may use `prevalence`: how many hosts had such flagged flows.
+    provided: str = "true"
+    shortfall: Shortfall | None = None
+    #: Whether the shortfall holds only for a subject that has no baseline yet.
+    until_known: bool = False
+    has_baseline: bool = True
+    #: How the incident is drawn. With None, the finding joins its flagged flows' incident.
+    scope: Scope | None = None
+    #: The subject's flows that belong in the incident, where they are more than those counted.
+    reports: str | None = None
+
+    @property
+    def remembered_from(self) -> int:
+        """A smaller count could never raise a limit, so it needs no baseline."""
+        return math.ceil(self.floors[1] / FACTOR)
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """An alert as an incident shows it."""
+
+    subject: str
+    count: int
+    usual: int
+    text: str
+    technique: str | None = None
+
+
+class Alert(msgspec.Struct, frozen=True, array_like=True):
+    """A count in one window that is far above its subject's baseline."""
+
+    #: A key of `RULES`.
+    rule: str
+    site: str
+    #: The suppression that covers the flows. Such flows are counted apart from the rest.
+    suppressed: str
+    #: Null where the rule's subject does not have one.
+    src_ip: str | None
+    dst_ip: str | None
+    dst_port: int | None
+    count: int
+    usual: int
+
+    def finding(self, rule: Rule) -> Finding:
+        server = self.dst_ip
+        if server is not None and self.dst_port != NO_NUMBER:
+            server = f"{server} port {self.dst_port}"
+        subject = " to ".join(filter(None, (self.src_ip, server))) or "A flow"
+        text = rule.text.format(who=subject, n=f"{self.count:,}")
+        if rule.has_baseline:
+            least = rule.remembered_from
+            peak = f"{self.usual:,}" if self.usual or least == 1 else f"under {least:,}"
+            text += f" in 15 minutes; its usual peak is {peak}"
+        return Finding(subject, self.count, self.usual, f"{text}.", rule.technique)

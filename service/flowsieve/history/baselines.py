@@ -1,0 +1,69 @@
+"""How busy each host and server usually gets, and how long each site has been watched.
+
+Both are in the flows' own time and look back only `MEMORY_SLOTS`, so flows from a sensor whose
+clock is far off have a past of their own, and change nobody else's.
+"""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import msgspec
+
+from flowsieve.history.totals import SLOTS_IN_DAY
+from flowsieve.store import Transaction
+
+MAX_BASELINES = 200_000
+MEMORY_SLOTS = 30 * SLOTS_IN_DAY
+
+_BASELINES, _WATCHED = "peaks", "watched"
+# A peak counts for half as much after a week.
+_HALF_LIFE = 7 * SLOTS_IN_DAY
+_MAX_PEAKS, _NEWEST_PEAKS = 16, 4
+_MAX_DAYS, _MAX_SITES = 100, 1_000
+
+#: Counts by slot, in the order that they were written. Only those that set a record are kept.
+Peaks = dict[int, float]
+_decode = msgspec.msgpack.Decoder(Peaks).decode
+
+
+class Baselines:
+    def __init__(self, transaction: Transaction, subjects: Iterable[str], now: float) -> None:
+        self._transaction, self._now = transaction, now
+        transaction.prefetch(_BASELINES, subjects)
+
+    def _peaks(self, subject: str) -> Peaks:
+        stored = self._transaction.get(_BASELINES, subject)
+        return {} if stored is None else _decode(stored)
+
+    def usual(self, subject: str, slot: int) -> float:
+        """The subject's busiest earlier window, faded by its age."""
+        # The window before is left out, because it may hold the start of the same attack.
+        ages = ((slot - at, count) for at, count in self._peaks(subject).items())
+        faded = (n * 0.5 ** (age / _HALF_LIFE) for age, n in ages if 1 < age <= MEMORY_SLOTS)
+        return max(faded, default=0.0)
+
+    def learn(self, subject: str, slot: int, count: float, usual: float) -> None:
+        peaks = self._peaks(subject)
+        if peaks.get(slot) == count or (count <= usual and slot not in peaks):
+            return
+        peaks = {at: n for at, n in peaks.items() if not 1 < (slot - at) / MEMORY_SLOTS <= 2}
+        peaks[slot] = count
+        if len(peaks) > _MAX_PEAKS:
+            # The one that is soonest followed by another, so that the rest stay spread over time.
+            gaps = {at: following - at for at, following in pairwise(sorted(peaks))}
+            older = [at for at in list(peaks)[:-_NEWEST_PEAKS] if at in gaps]
+            del peaks[min(older, key=lambda at: (gaps[at], peaks[at]))]
+        self._transaction.put(_BASELINES, subject, msgspec.msgpack.encode(peaks), self._now)
+
+    def watch(self, site: str, slot: int) -> bool:
+        """Note that a site has flows in a slot, and say whether it had some a day before."""
+        firsts = self._transaction.load(_WATCHED, site, dict[int, int]) or {}
+        if slot < firsts.get(day := slot // SLOTS_IN_DAY, slot + 1):
+            kept = dict(list((firsts | {day: slot}).items())[-_MAX_DAYS:])
+            self._transaction.put(_WATCHED, site, msgspec.json.encode(kept), self._now)
+        return any(SLOTS_IN_DAY <= slot - first <= MEMORY_SLOTS for first in firsts.values())
+
+    def trim(self) -> None:
+        for table, bound in ((_BASELINES, MAX_BASELINES), (_WATCHED, _MAX_SITES)):
+            if self._transaction.changes.get(table):
+                self._transaction.trim(table, bound)

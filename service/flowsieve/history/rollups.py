@@ -1,0 +1,144 @@
+"""Each conversation's totals by the hour and by the day: a Parquet file for each period.
+
+A file's name ends in the last stream position that it includes. It counts once `through`, which
+is written last, has reached that position, so a roll-up that is cut short counts nothing twice.
+"""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from flowsieve.history.database import Database, parquet, quoted
+from flowsieve.history.recent import Segment
+from flowsieve.history.totals import CONVERSATION, SLOTS_IN_DAY, SUMS, WINDOW_SECONDS
+
+DAYS_KEPT = 35
+
+# Segments are rolled up when there are this many rows or slots of them, or they are this old.
+_DUE_ROWS, _DUE_SLOTS, _DUE_SECONDS = 8_000_000, 2 * SLOTS_IN_DAY, 3_600
+_MAX_DAYS = 400
+_COUNTS = ("flows", "flagged", "probes", *(name for name in SUMS if name != "duration"))
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str
+    slots: int
+    #: Bits for when in the period a row of totals was active.
+    active: str
+    keys: tuple[str, ...]
+    label: str
+
+    def period(self, slot: int) -> str:
+        return f"{datetime.fromtimestamp(slot * WINDOW_SECONDS, UTC):{self.label}}"
+
+
+HOURS = Level("hours", 4, "minutes", (*CONVERSATION, "size"), "%Y-%m-%dT%H")
+DAYS = Level("days", SLOTS_IN_DAY, "1::UBIGINT << (slot % 96 // 4)", CONVERSATION, "%Y-%m-%d")
+
+
+class Rollups:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        self._folder, self._max_bytes = folder, max_bytes
+        #: As of the last change, so that reporting them never waits for the disk.
+        self.through = self.days = self.size = 0
+        with suppress(OSError, ValueError):
+            self.through = int((folder / "through").read_text())
+        self._measure()
+
+    def files(self, level: Level) -> dict[str, Path]:
+        """By period, earliest first."""
+        named = sorted(
+            (path.stem.rpartition("-"), path)
+            for path in (self._folder / level.name).glob("*.parquet")
+        )
+        return {period: path for (period, _, last), path in named if int(last) <= self.through}
+
+    def is_due(self, segments: Sequence[Segment], now: float) -> bool:
+        waiting = [one for one in segments if one.through > self.through]
+        return bool(waiting) and (
+            now - waiting[0].through / 1000 >= _DUE_SECONDS
+            or sum(one.slots.total() for one in waiting) >= _DUE_ROWS
+            or len({slot for one in waiting for slot in one.slots}) >= _DUE_SLOTS
+            or sum(one.size for one in waiting) >= self._max_bytes / 8
+        )
+
+    def roll(self, segments: Sequence[Segment]) -> None:
+        waiting = [one for one in segments if one.through > self.through]
+        if not waiting:
+            return
+        self._tidy()
+        spill = self._folder / "spill-rollups"
+        shutil.rmtree(spill, ignore_errors=True)
+        with closing(Database(spill, self._max_bytes)) as database:
+            for level in (HOURS, DAYS):
+                self._roll(database, level, waiting)
+        (partial := self._folder / "through.partial").write_text(str(waiting[-1].through))
+        partial.replace(self._folder / "through")
+        self.through = waiting[-1].through
+        self._tidy()
+        self._expire()
+        self._measure()
+
+    def _roll(self, database: Database, level: Level, segments: Sequence[Segment]) -> None:
+        (self._folder / level.name).mkdir(exist_ok=True)
+        inputs: dict[int, dict[Path, None]] = defaultdict(dict)
+        for segment in segments:
+            for slot in segment.slots:
+                inputs[slot - slot % level.slots][segment.path] = None
+        earlier, keys = self.files(level), ", ".join(level.keys)
+        for first, paths in inputs.items():
+            period = level.period(first)
+            rows = f"""
+                SELECT {keys}, flows, flows * flagged::INT AS flagged, flows * probe::INT AS probes,
+                    {", ".join(SUMS)}, longest, first_seen, last_seen, {level.active} AS active
+                FROM {parquet(paths)} WHERE slot >= {first} AND slot < {first + level.slots}"""
+            if period in earlier:
+                rows += f" UNION ALL BY NAME FROM {parquet([earlier[period]])}"
+            # Sums of whole numbers would be 128 bits wide, which Parquet cannot hold.
+            counts = (f"least(sum({name}), 2 ^ 62)::BIGINT AS {name}" for name in _COUNTS)
+            path = self._folder / level.name / f"{period}-{segments[-1].through:015}.parquet"
+            database.run(f"""
+                COPY (
+                    SELECT {keys}, {", ".join(counts)}, sum(duration) AS duration,
+                        max(longest) AS longest, min(first_seen) AS first_seen,
+                        max(last_seen) AS last_seen, bit_or(active) AS active
+                    FROM ({rows}) GROUP BY ALL
+                ) TO {quoted(path)} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 50000)""")
+
+    def _tidy(self) -> None:
+        """Delete files that have been replaced, or that an unfinished roll-up left."""
+        for level in (HOURS, DAYS):
+            for path in {*(self._folder / level.name).glob("*")} - {*self.files(level).values()}:
+                path.unlink()
+
+    def _expire(self) -> None:
+        days, hours = self.files(DAYS), self.files(HOURS)
+        numbers = {day: datetime.fromisoformat(day).toordinal() for day in days}
+        # Only by the days that followed it, so that a wrong clock expires no other sensor's.
+        old = {
+            day
+            for day, number in numbers.items()
+            if sum(0 < other - number <= 2 * DAYS_KEPT for other in numbers.values()) >= DAYS_KEPT
+        }
+        by_age = sorted(days, key=lambda day: (days[day].stat().st_mtime, day))
+        old.update(by_age[:-_MAX_DAYS])
+        paths = sorted(hours.values(), key=lambda path: path.stat().st_mtime)
+        paths += [days[day] for day in by_age]
+        size = self._size()
+        # Then for room: the hours go first, since the days still hold their totals.
+        for path in sorted(paths, key=lambda path: path.name[:10] not in old):
+            if path.name[:10] in old or size > self._max_bytes:
+                size -= path.stat().st_size
+                path.unlink()
+
+    def _size(self) -> int:
+        files = (path for level in (HOURS, DAYS) for path in self.files(level).values())
+        return sum(path.stat().st_size for path in files)
+
+    def _measure(self) -> None:
+        self.days, self.size = len(self.files(DAYS)), self._size()

@@ -1,0 +1,126 @@
+"""The engine over finished flows: everything is recorded, and then every window is judged."""
+
+import logging
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from flowsieve.api import TrainedModel
+from flowsieve.engine import Engine
+from flowsieve.errors import FlowsieveError
+from flowsieve.flows.addresses import parse_networks
+from flowsieve.flows.meters import source_name
+from flowsieve.history.totals import LACKING, LOCAL
+from flowsieve.incidents.repository import MAX_INCIDENTS
+from flowsieve.incidents.views import incident_view
+from flowsieve.inputs import Given, batches
+from flowsieve.lifecycle.installs import Installs
+from flowsieve.lifecycle.models import Models
+from flowsieve.model.bundle import Bundle
+from flowsieve.model.model import Model
+from flowsieve.scored import Origin, Scored
+from flowsieve.store.sqlite import SqliteStore
+
+_FLOWS_AT_ONCE = 50_000
+_NO_LIMIT = 2**50
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Hunt:
+    flows: int = 0
+    #: How many rows were rejected, by reason.
+    rejected: Counter[str] = field(default_factory=Counter)
+    #: Most pressing first, each as `GET /incidents` gives it.
+    incidents: list[dict[str, Any]] = field(default_factory=list)
+    #: What could not be looked for, and why.
+    notices: list[str] = field(default_factory=list)
+
+
+def hunt(
+    flows: Given, model: Any = None, home_net: str | Iterable[str] = ()
+) -> list[dict[str, Any]]:
+    """The incidents in some flows, most pressing first, each as `GET /incidents` gives it.
+
+    `model` is a model or its folder, or a list with one for each source.
+    """
+    result = run_hunt(flows, model, home_net)
+    for notice in result.notices:
+        log.warning("%s", notice)
+    return result.incidents
+
+
+def run_hunt(
+    flows: Given,
+    model: Any = None,
+    home_net: str | Iterable[str] = (),
+    on_read: Callable[[int], None] = lambda flows: None,
+) -> Hunt:
+    home, models, result = parse_networks(home_net), _models(model), Hunt()
+    with tempfile.TemporaryDirectory(prefix="flowsieve-hunt-") as folder:
+        store = SqliteStore(Path(folder) / "store.sqlite", durable=False)
+        running = Models(Installs(store, models))
+        engine = Engine(store, Path(folder), running, home=home, history_bytes=_NO_LIMIT)
+        with closing(store), closing(engine):
+            _record(engine, flows, result, on_read)
+            for _ in engine.detect(judged=0, now=0):
+                pass
+            found = engine.incidents.search(limit=MAX_INCIDENTS)[0]
+    for incident in found:
+        incident.updated_at = incident.last_seen
+    found.sort(key=lambda one: (-one.rank, one.title))
+    result.incidents = msgspec.to_builtins(list(map(incident_view, found)))
+    return result
+
+
+def _models(given: Any) -> list[Model]:
+    each = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    return [
+        Model(one.bundle if isinstance(one, TrainedModel) else Bundle.load(Path(one)))
+        for one in each
+    ]
+
+
+def _record(engine: Engine, flows: Given, result: Hunt, on_read: Callable[[int], None]) -> None:
+    origin, unscored, lacking = Origin(time.time()), Counter[str](), Counter[str]()
+    decoded = batches(flows, engine.models.running.decoder)
+    recent = engine.history.recent
+    for group in _groups(engine.score(one, origin) for one in decoded):
+        size = sum(map(len, group))
+        result.flows += size
+        result.rejected.update(why.split(":")[0] for one in group for why in one.errors.values())
+        if group[0].decision is None and engine.models.running.scorers:
+            unscored[group[0].decoded.source] += size
+        if size:
+            totals = engine.record(group)
+            lacking += totals.lacking
+            engine.merge(totals.rows.drop(LOCAL), recent.through + 1, recent.through, now=0)
+        if problem := recent.problem:
+            raise FlowsieveError(f"Cannot write temporary files: {problem}. Set TMPDIR.")
+        on_read(result.flows)
+    for reason, rows in result.rejected.most_common(3):
+        result.notices.append(f"Left out {rows:,} of the rows: {reason}.")
+    for source, count in unscored.items():
+        result.notices.append(f"No model is for {source_name(source)}: {count:,} flows unscored.")
+    result.notices += [
+        LACKING[name].format(n=f"{count:,} flows") for name, count in lacking.items()
+    ]
+
+
+def _groups(scored: Iterable[Scored]) -> Iterator[Sequence[Scored]]:
+    group: list[Scored] = []
+    for batch in scored:
+        if group and (batch.group != group[0].group or sum(map(len, group)) >= _FLOWS_AT_ONCE):
+            yield group
+            group = []
+        group.append(batch)
+    if group:
+        yield group
