@@ -1,4 +1,4 @@
-# Targets: cpu (the default), gpu and train. See docs/deploy.md.
+# Targets: cpu (the default), gpu, train and netflow. See docs/deploy.md.
 ARG BASE=python:3.11.13-slim-bookworm
 
 FROM ${BASE} AS dependencies
@@ -47,6 +47,16 @@ FROM runtime AS gpu
 COPY --from=gpu-dependencies /opt/flowsieve /opt/flowsieve
 COPY --from=package /package /opt/flowsieve
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+# nfcapd collects NetFlow and IPFIX, and `watch` reads its files through nfdump.
+FROM runtime AS netflow
+USER 0:0
+RUN apt-get update && apt-get install -y --no-install-recommends nfdump \
+    && rm -r /var/lib/apt/lists/* && install -d -o flowsieve -g flowsieve -m 0700 /netflow
+USER 10001:10001
+COPY --from=dependencies /opt/flowsieve /opt/flowsieve
+COPY --from=package /package /opt/flowsieve
+HEALTHCHECK NONE
 
 FROM runtime AS cpu
 COPY --from=dependencies /opt/flowsieve /opt/flowsieve

@@ -63,12 +63,13 @@ def _each(flows: Given) -> list[Input]:
     )
 
 
-def batches(flows: Given, decoder: Decoder, labels: bool = False) -> Iterator[Decoded]:
+def batches(
+    flows: Given, decoder: Decoder, labels: bool = False, options: ReadOptions = DEFAULT_OPTIONS
+) -> Iterator[Decoded]:
     """Flows of any source, in bounded pieces."""
-    options = decoder.options
     for one in expand(flows, options):
         if isinstance(one, Path):
-            yield from decoder.decode_file(one, labels)
+            yield from decoder.decode_file(one, labels, options)
             continue
         for source, part in _sources_of(one):
             first = decoder.source_of(head_tables(_slices(part, options)), source)

@@ -274,3 +274,28 @@ def test_one_json_record_needs_no_dataframe(monkeypatch):
     monkeypatch.undo()
     assert found(again) == found(first) == expected(one) * 2
     assert len(Flows.concat([again[0].flows] * 3).endpoints().drop_nulls()) == 3
+
+
+def test_long_runs_of_json_lines_read_as_short_ones_do(monkeypatch):
+    many = [one._replace(start=one.start + 2_000 * n) for n in range(50) for one in CONNECTIONS]
+    plain, decoder = logs.zeek_json(many), Decoder()
+    odd = {
+        "a new spelling": plain.replace('"orig_ip_bytes": 999', '"orig.ip.bytes": 999'),
+        "a number as text": plain.replace('"resp_pkts": 40', '"resp_pkts": "40"'),
+    }
+    for text in (plain, *odd.values(), plain):
+        assert found([decoder.decode(text.encode(), "ndjson", "sensor")]) == expected(many)
+    cut = decoder.decode(plain.encode()[:-9], "ndjson", "sensor")
+    assert list(cut.flows.errors) == [len(many) - 1]
+    decoder = Decoder()
+    decoder.decode(plain.encode(), "ndjson", "sensor")
+    monkeypatch.delattr(ObjectReader, "_read_log")
+    assert found([decoder.decode(plain.encode(), "ndjson", "sensor")]) == expected(many)
+
+
+def test_logs_with_few_fields_never_pass_for_unanswered():
+    rows = "".join(f"{logs.START},a,b,tcp,{state}\n" for state in ("SF", "REJ", "S0"))
+    decoded = Decoder().decode(f"ts,id.orig_h,id.resp_h,proto,conn_state\n{rows}".encode(), "csv")
+    assert flow_table(decoded)["answered"].to_list() == [True, False, False]
+    with pytest.raises(WrongColumns, match="ra -u"):
+        Decoder().decode(b"StartTime,SrcAddr,DstAddr,TotPkts,TotBytes\n02:19:33,a,b,2,9\n", "csv")

@@ -57,6 +57,11 @@ _USUAL_NAMES = {
     "eventstart start first",
 }
 
+_LOGGED_WORDS = {flag: f"{flag.upper()} flag" for flag in ("syn", "ack", "fin", "rst")}
+_LOGGED_WORDS |= {"tos": "type of service", "conn": "connection", "app": "application"}
+_LOGGED_WORDS |= {"proto": "protocol"}
+_LOGGED_UNITS = {"duration": "s", "bytes": "bytes", "size": "bytes", "packets": "packets"}
+
 _NSL_KDD = """
     duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot
     num_failed_logins logged_in num_compromised root_shell su_attempted num_root
@@ -97,3 +102,11 @@ def identity_places(header: Sequence[str]) -> dict[str, int]:
     names = {field: (field, *_USUAL_NAMES.get(field, "").split()) for field in IDENTITY}
     found = {field: next((one for one in names[field] if one in first), None) for field in names}
     return {field: first[name] for field, name in found.items() if name is not None}
+
+
+def describe_logged(feature: str) -> tuple[str, str]:
+    """The plain name and unit of a measurement of Zeek's, or of another log's."""
+    ends = {"src": "Client", "dst": "Server"}
+    words = [ends.get(word) or _LOGGED_WORDS.get(word, word) for word in feature.split("_")]
+    title = " ".join(words)
+    return title[0].upper() + title[1:], _LOGGED_UNITS.get(feature.rpartition("_")[2], "")

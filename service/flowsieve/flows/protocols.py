@@ -2,14 +2,12 @@
 
 import math
 
-ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
-#: Meters put other things, such as ICMP's type or checksum, in the ports of the rest.
-WITH_PORTS = (TCP, UDP, SCTP)
+ICMP, TCP, UDP, ESP, ICMP6 = 1, 6, 17, 50, 58
 
 NUMBERS = {
     "icmp": ICMP, "igmp": 2, "ipip": 4, "tcp": TCP, "udp": UDP, "ipv6": 41, "rsvp": 46, "gre": 47,
-    "esp": 50, "ah": 51, "icmp6": ICMP6, "icmpv6": ICMP6, "ipv6-icmp": ICMP6, "eigrp": 88,
-    "ospf": 89, "pim": 103, "vrrp": 112, "l2tp": 115, "sctp": SCTP,
+    "esp": ESP, "ah": 51, "icmp6": ICMP6, "icmpv6": ICMP6, "ipv6-icmp": ICMP6, "eigrp": 88,
+    "ospf": 89, "pim": 103, "vrrp": 112, "l2tp": 115, "sctp": 132,
     # Argus names these UDP flows by what they carry.
     "rtp": UDP, "rtcp": UDP, "udt": UDP,
 }  # fmt: skip

@@ -24,10 +24,11 @@ Custom = Literal["day-first", "java-form", "epoch", None]
 EARLIEST, LATEST = 946_684_800.0, 4_102_444_800.0
 _DAY = 86_400
 _SCALES = (1e3, 1e6, 1e9)
-_SPREADSHEET_ORIGIN = datetime(1899, 12, 30)
+_EPOCH, _SPREADSHEET_ORIGIN = datetime(1970, 1, 1), datetime(1899, 12, 30)
 #: The years 2000 to 2050, as a spreadsheet counts days.
 SPREADSHEET_DAYS = (36_526, 54_789)
 _ROUNDED = re.compile(r"\d[.,]?\d{0,6}E\+\d\d")
+_GROUPED = re.compile(r"\d{1,3}([,.\s])\d{3}(\1\d{3})+([.,]\d+)?")
 _ISO_FROM_ROWS = 200
 # With fewer, they may be a few bad rows that came alone, which must not stop a sensor.
 _ROWS_TO_REFUSE = 5
@@ -170,13 +171,15 @@ def _by_format(cell: Any, form: str, default_zone: tzinfo) -> float:
 
 def _seconds(moment: datetime, default_zone: tzinfo) -> float:
     if moment.tzinfo is None and default_zone is UTC:  # Several times as fast as `replace`.
-        return (moment - _SPREADSHEET_ORIGIN).total_seconds() - 25_569 * _DAY
+        return (moment - _EPOCH).total_seconds()
     return (moment if moment.tzinfo else moment.replace(tzinfo=default_zone)).timestamp()
 
 
 def _number(cell: Any) -> float:
     try:
         if isinstance(cell, str):
+            if grouped := _GROUPED.fullmatch(cell.strip()):
+                cell = cell.replace(grouped[1], "")
             return math.nan if _ROUNDED.fullmatch(cell) else float(cell.replace(",", "."))
         return float(cell)
     except (TypeError, ValueError, OverflowError):
@@ -213,6 +216,6 @@ def _reason(cell: Any) -> str:
         return f"the time was rounded by a spreadsheet: {text!r}. Use the meter's own file"
     advice = "Save the file as UTF-8, or give" if "\ufffd" in text else "Give"
     return (
-        f"the time cannot be read: {text!r}. {advice} --time-format with its pattern, or "
-        "--time-format none to ignore the column"
+        f"the time cannot be read without --time-format: {text!r}. {advice} --time-format with "
+        "its pattern, or none to ignore the column"
     )

@@ -5,8 +5,8 @@ import numpy as np
 
 from flowsieve.feedback.bank import NO_MATCH, Bank
 from flowsieve.flows import Matrix, Schema
-from flowsieve.flows.columns import COLUMNS
-from flowsieve.flows.meters import LEGACY_FLAGS
+from flowsieve.flows.columns import COLUMNS, describe_logged
+from flowsieve.flows.meters import LEGACY_FLAGS, LOG_METERS
 from flowsieve.model.calibration import Scores
 from flowsieve.model.normal import squared_distances
 
@@ -45,6 +45,8 @@ class Explanation(msgspec.Struct):
 
 def describe(schema: Schema, feature: str) -> tuple[str, str]:
     """A feature's plain name and unit, as this meter really measures it."""
+    if schema.meter in LOG_METERS:
+        return describe_logged(feature)
     if not schema.is_cicflowmeter:
         return feature, ""
     if schema.meter == "legacy" and feature in LEGACY_FLAGS:

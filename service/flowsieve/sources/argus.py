@@ -7,8 +7,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from flowsieve.errors import WrongColumns
 from flowsieve.flows.options import ReadOptions
-from flowsieve.flows.protocols import TCP, WITH_PORTS, protocol_number
+from flowsieve.flows.protocols import TCP, protocol_number
 from flowsieve.sources import log
 from flowsieve.sources.formats.records import Mask, Numbers, Records
 from flowsieve.sources.log import ACK, FIN, RST, SYN, Columns, Log
@@ -29,6 +30,11 @@ def _is_flow(records: Records) -> Mask:
 
 
 def _read(records: Records, options: ReadOptions) -> Columns:
+    if len(records) and records.cells("SrcBytes", "DstBytes") is None:
+        raise WrongColumns(
+            "These Argus records do not say what each end sent. Print them with: ra -u -n -Z b "
+            "-c , -s stime dur proto saddr sport dir daddr dport state spkts dpkts sbytes dbytes"
+        )
     protocol = records.coded(protocol_number, "Proto")
     src_bytes, dst_bytes, _ = _each_way(records, "Bytes")
     src_packets, dst_packets, packets = _each_way(records, "Pkts")
@@ -36,14 +42,13 @@ def _read(records: Records, options: ReadOptions) -> Columns:
     unanswered = np.isnan(src_packets) & (dst_bytes == 0)
     records.reject(np.isnan(packets), "the row lacks TotPkts")
     flags = records.coded(_flags, "State").astype(np.int64) * (protocol == TCP)
-    has_ports = np.isin(protocol, WITH_PORTS)
     return {
         "timestamp": log.times(records, options, "StartTime"),
         "duration": np.fmax(records.numbers("Dur", unset=0, whole=False), 0),
         "src_ip": log.addresses(records, "SrcAddr"),
         "dst_ip": log.addresses(records, "DstAddr"),
-        "src_port": np.where(has_ports, records.coded(_port, "Sport"), 0),
-        "dst_port": np.where(has_ports, records.coded(_port, "Dport"), 0),
+        "src_port": log.ports(records.coded(_port, "Sport"), protocol),
+        "dst_port": log.ports(records.coded(_port, "Dport"), protocol),
         "protocol": protocol,
         "src_packets": np.where(unanswered, packets, src_packets),
         "dst_packets": np.where(unanswered, 0, dst_packets),

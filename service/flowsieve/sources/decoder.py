@@ -57,20 +57,16 @@ class _Habit:
 
 
 class Decoder:
-    """`known` are the models' schemas, by source. `shown` gives a sensor's last meter.
-
-    `options` are for files and tables. A request brings its own.
-    """
+    """`known` are the models' schemas, by source. `shown` gives a sensor's last meter."""
 
     def __init__(
         self,
         known: Mapping[str, Schema] | None = None,
         shown: Callable[[str], str | None] = lambda sensor: None,
-        options: ReadOptions = DEFAULT_OPTIONS,
     ) -> None:
         # A table that holds the columns of two models belongs to the one that uses more of them.
         self._known = dict(sorted((known or {}).items(), key=lambda one: -len(one[1].features)))
-        self._shown, self.options = shown, options
+        self._shown = shown
         self._habits: dict[str, _Habit] = {}
         self._readers: dict[tuple[str, ReadOptions], BodyReader] = {}
 
@@ -99,10 +95,8 @@ class Decoder:
         return decoded
 
     def decode_table(self, table: Table) -> Decoded:
-        decoded = self._identify(
-            lambda schema: read_table(table, schema, False, self.options), lambda: [table], None
-        )[0]
-        timed(decoded.flows, decoded.meter, self.options)
+        decoded = self._identify(lambda schema: read_table(table, schema), lambda: [table], None)[0]
+        timed(decoded.flows, decoded.meter, DEFAULT_OPTIONS)
         return decoded
 
     def source_of(self, tables: Sequence[Table], last: str | None = None) -> Decoded:
@@ -119,12 +113,13 @@ class Decoder:
 
         return self._identify(sample, lambda: tables, last)[0]
 
-    def decode_file(self, path: Path, labels: bool = False) -> Iterator[Decoded]:
+    def decode_file(
+        self, path: Path, labels: bool = False, options: ReadOptions = DEFAULT_OPTIONS
+    ) -> Iterator[Decoded]:
         """A file is from one source, which its start decides."""
-        heads = head_tables(read_tables(path, self.options))
+        heads = head_tables(read_tables(path, options))
         with naming(path):
             first = self.source_of(heads)
-        options = self.options
         if first.meter != "legacy" and needs_settling(heads[0]):
             options = settled(path, options)
         heads.clear()

@@ -19,7 +19,7 @@ from flowsieve.flows.columns import FAMILY_COLUMNS, fold
 from flowsieve.flows.labels import read_labels
 from flowsieve.flows.meters import METERS
 from flowsieve.flows.options import ReadOptions
-from flowsieve.flows.protocols import ICMP, ICMP6, TCP, UDP
+from flowsieve.flows.protocols import ESP, ICMP, ICMP6, TCP, UDP
 from flowsieve.flows.schema import UNKNOWN_CATEGORY
 from flowsieve.flows.times import Custom, read_times
 from flowsieve.sources.formats.cells import Table
@@ -88,7 +88,8 @@ class Log:
             ).items()
         }
         refused = flag["src_syn"] & flag["dst_rst"] & ~flag["dst_syn"] & ~flag["src_ack"]
-        found["answered"] = ((found["dst_packets"] > 0) | (found["dst_bytes"] > 0)) & ~refused
+        replied = (found["dst_packets"] > 0) | (found["dst_bytes"] > 0) | flag["dst_ack"]
+        found["answered"] = replied & ~refused
         opened = flag["src_syn"] | flag["dst_syn"]
         found["midstream"] = flag.get("midstream", ~opened & (flag["src_ack"] | flag["dst_ack"]))
         return found
@@ -127,8 +128,10 @@ class Log:
             columns |= {f"{end}_{name}": flags & bit > 0 for name, bit in FLAGS.items()}
         columns["transport"] = _TRANSPORT_CODES[np.fmax(columns["protocol"], 0).astype(np.uint8)]
         values = np.array([columns[name] for name in self.fixed.features], np.float32)
-        counts = values[1 : 1 + len(_COUNTS)]
-        records.reject(((counts < 0) | (counts == np.inf)).any(axis=0), "a count is impossible")
+        counts = values[: 1 + len(_COUNTS)]
+        records.reject(
+            ((counts < 0) | (counts == np.inf)).any(axis=0), "a count or the duration is impossible"
+        )
         if records.errors:
             values[:, list(records.errors)] = np.nan
         return values.T
@@ -137,6 +140,11 @@ class Log:
 def addresses(records: Records, *names: str) -> Cells | None:
     records.reject(~records.has(*names), f"the row lacks {names[-1]}")
     return records.cells(*names)
+
+
+def ports(numbers: Numbers, protocol: Numbers) -> Numbers:
+    """Meters put other things, such as a type or a checksum, in the ports of ICMP and ESP."""
+    return np.where((protocol == ICMP) | (protocol == ICMP6) | (protocol == ESP), 0, numbers)
 
 
 def required(records: Records, *names: str) -> Numbers:
@@ -155,7 +163,7 @@ def times(records: Records, options: ReadOptions, *names: str, custom: Custom = 
 
 
 def lasted(start: Numbers, end: Numbers) -> Numbers:
-    return np.fmax(end - start, 0)
+    return np.fmax(end - start, 0).round(6)
 
 
 def flag_letters(text: str) -> int:

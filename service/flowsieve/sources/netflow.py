@@ -5,9 +5,9 @@ from collections.abc import Collection
 import numpy as np
 
 from flowsieve.flows.options import ReadOptions
-from flowsieve.flows.protocols import WITH_PORTS, protocol_number
+from flowsieve.flows.protocols import protocol_number
 from flowsieve.sources import log
-from flowsieve.sources.formats.records import Numbers, Records
+from flowsieve.sources.formats.records import Records
 from flowsieve.sources.log import Columns, Log, Pairing
 
 # nfdump's CSV up to 1.7.4, its CSV since, and its JSON.
@@ -32,17 +32,13 @@ def _read(records: Records, options: ReadOptions) -> Columns:
         duration = np.where(np.isnan(duration), log.lasted(start, end), duration)
     protocol = records.coded(protocol_number, "pr", "proto")
     replies = records.numbers("opkt", "out_packets", unset=0)
-
-    def port(*names: str) -> Numbers:
-        return np.where(np.isin(protocol, WITH_PORTS), records.numbers(*names, unset=0), 0)
-
     return {
         "timestamp": start,
         "duration": np.fmax(duration, 0),
         "src_ip": log.addresses(records, "sa", "src4_addr", "src6_addr", "srcAddr"),
         "dst_ip": log.addresses(records, "da", "dst4_addr", "dst6_addr", "dstAddr"),
-        "src_port": port("sp", "src_port"),
-        "dst_port": port("dp", "dst_port"),
+        "src_port": log.ports(records.numbers("sp", "src_port", unset=0), protocol),
+        "dst_port": log.ports(records.numbers("dp", "dst_port", unset=0), protocol),
         "protocol": protocol,
         "src_packets": log.required(records, "ipkt", "in_packets", "packets"),
         "src_bytes": log.required(records, "ibyt", "in_bytes", "bytes"),

@@ -20,10 +20,8 @@ from flowsieve.sources.logs import LOGS, log_of
 log = logging.getLogger(__name__)
 
 
-def read_table(
-    table: Table, schema: Schema, labels: bool = False, options: ReadOptions = DEFAULT_OPTIONS
-) -> Flows:
-    return paired(unpaired(table, schema, labels, options), schema)
+def read_table(table: Table, schema: Schema) -> Flows:
+    return paired(unpaired(table, schema, False, DEFAULT_OPTIONS), schema)
 
 
 def unpaired(table: Table, schema: Schema, labels: bool, options: ReadOptions) -> Flows:

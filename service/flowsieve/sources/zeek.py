@@ -23,6 +23,11 @@ _SERVICES = (
 )  # fmt: skip
 # A history's letters: in capitals for the client. A packet with data has ACK set too.
 _LETTERS = {"s": SYN, "h": SYN | ACK, "a": ACK, "d": ACK, "f": FIN, "r": RST}
+# The least that each state says of the history.
+_HISTORIES = {
+    "S0": "S", "S1": "ShA", "SF": "ShAFf", "REJ": "Sr", "S2": "ShAF", "S3": "ShAf", "RSTO": "ShAR",
+    "RSTR": "ShAr", "RSTOS0": "SR", "RSTRH": "hr", "SH": "SF", "SHR": "hf", "OTH": "A",
+}  # fmt: skip
 _CONN_ONLY = ("conn_state", "orig_pkts", "orig_bytes")
 
 
@@ -40,7 +45,11 @@ def _read(records: Records, options: ReadOptions) -> Columns:
     protocol = records.coded(protocol_number, "proto")
     if np.isnan(protocol).any():  # From Zeek 7.1, other protocols have only their number.
         protocol = np.fmax(protocol, records.coded(protocol_number, "ip_proto"))
-    history = records.coded(_flags, "history").astype(np.int64) * (protocol == TCP)
+    history = records.coded(_flags, "history")
+    if not history.all():  # A log that was cut down may have only the state.
+        implied = records.coded(lambda state: _flags(_HISTORIES.get(state, "")), "conn_state")
+        history = np.where(records.has("history"), history, implied)
+    flags = history.astype(np.int64) * (protocol == TCP)
     columns = {
         "flow_id": records.cells("uid"),
         "timestamp": log.times(records, options, "ts", custom="epoch"),
@@ -48,8 +57,8 @@ def _read(records: Records, options: ReadOptions) -> Columns:
         # Zeek leaves these unset for a connection of one packet.
         "duration": np.fmax(records.numbers("duration", unset=0, whole=False), 0),
         "missed_bytes": records.numbers("missed_bytes", unset=0),
-        "src_flags": history & 0xFF,
-        "dst_flags": history >> 8,
+        "src_flags": flags & 0xFF,
+        "dst_flags": flags >> 8,
         "service": records.coded(_service, "service"),
         "conn_state": records.coded(_STATE, "conn_state"),
     }

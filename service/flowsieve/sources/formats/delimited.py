@@ -15,6 +15,8 @@ from flowsieve.flows.meters import LOG_METERS
 from flowsieve.flows.schema import Schema, check_header
 from flowsieve.sources.formats.cells import Table
 
+#: Stands for a line that cannot be passed on as it is. Every reader rejects it.
+DAMAGED_LINE = "(damaged line)"
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
 # Fewer than these may be a line of a title, such as "Exported,Tuesday".
@@ -29,7 +31,7 @@ _VPC_HEADER = (
     "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes "
     "start end action log-status"
 )
-_VPC_NAMES = re.compile(r"(?i)(?=.*\b(pkt-)?srcaddr )[\w-]+( [\w-]+){3,}$")
+_VPC_NAMES = re.compile(r"(?i)(?=.*\b(pkt-)?srcaddr )[\w-]+( [\w-]+){3,} *$")
 _ZEEK_NOTES = re.compile(
     r'(?mi)^[\ufeff" ]*#((set_)?separator|empty_field|unset_field|path|open|close|types)\b.*\n?'
 )
@@ -38,7 +40,7 @@ _ZEEK_PADDED = re.compile(r'(?i)#path\b.*[,;\t|]("")? *\n')
 # nfdump ends its CSV with totals, or says that there were none.
 _NFDUMP_NAMES = re.compile("(?i)ipkt|firstSeen")
 _NFDUMP_END = re.compile(
-    r'(?mi)^"?(Summary\W*\nflows\W+bytes\W+packets.*\n.*|Summary: total flows.*|No match.*)\n?'
+    r'(?mi)^"?(Summary\W*\n"?flows\W+bytes\W+packets.*\n.*|Summary: total flows.*|No match.*)\n?'
 )
 
 
@@ -101,7 +103,7 @@ class DelimitedReader:
             if not self._header and (row := _VPC_ROW.match(line) or _VPC_NAMES.match(line)):
                 named = row.re is _VPC_NAMES
                 self._header_line, start = line if named else _VPC_HEADER, index + named
-                self._header, self._separator = tuple(self._header_line.split()), " "
+                self._header, self._separator = tuple(self._header_line.split(" ")), " "
                 break
             separator = max(_SEPARATORS, key=line.count)
             # Once rows have begun, a wider header further on belongs to a second file.
@@ -180,6 +182,8 @@ class DelimitedReader:
         errors = {
             row: "the row has an unmatched quote"
             if stray_quote[row]
+            else "the line holds zero bytes or has no end"
+            if lines[row] == DAMAGED_LINE
             else f"the row has {widths[row]} fields and the header has {width}"
             for row in bad.arg_true()
         }

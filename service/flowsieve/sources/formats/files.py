@@ -21,15 +21,13 @@ from flowsieve.flows.schema import Schema
 from flowsieve.limits import MAX_LINE_CHARS
 from flowsieve.sources.formats import arrow, captures, nfcapd, packets
 from flowsieve.sources.formats.cells import Table
-from flowsieve.sources.formats.delimited import DelimitedReader
+from flowsieve.sources.formats.delimited import DAMAGED_LINE, DelimitedReader
 from flowsieve.sources.formats.json_text import array_blocks, objects_table, split
 from flowsieve.sources.formats.objects import ObjectReader
 from flowsieve.sources.tables import renamed, unpaired, whole_input
 
 _BLOCK_CHARS = 2 * 2**20
 _BLOCK_ROWS = 25_000
-#: Stands for a line that cannot be passed on as it is. Every reader rejects it.
-DAMAGED_LINE = "(damaged line)"
 GZIP = b"\x1f\x8b"
 _PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
 _BINARY = (GZIP, _PARQUET, _ZIP, arrow.FILE_MAGIC, arrow.MARKER, *captures.MAGIC, *nfcapd.MAGIC)

@@ -16,6 +16,7 @@ from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.flows.schema import Schema, check_header
 from flowsieve.limits import check_rows
 from flowsieve.sources.formats.cells import Table, to_flows
+from flowsieve.sources.formats.flat_lines import FlatLines
 from flowsieve.sources.formats.json_text import (
     as_cell,
     objects_table,
@@ -51,7 +52,7 @@ class ObjectReader:
         self, schema: Schema, labels: bool = False, options: ReadOptions = DEFAULT_OPTIONS
     ) -> None:
         self._schema, self._labels, self._options = schema, labels, options
-        self._log = LOGS.get(schema.meter)
+        self._log, self._flat = LOGS.get(schema.meter), FlatLines()
         self._decoders: dict[tuple[bytes, ...], TypedDecoder] = {}
         self._last: TypedDecoder | None = None
 
@@ -68,7 +69,12 @@ class ObjectReader:
             table = renamed(objects_table(split(body, by_line)), self._options.columns)
             return unpaired(table, self._schema, self._labels, self._options)
         if self._log is not None:
-            return self._read_log(self._log, parse_all(body, by_line))
+            if by_line and (flat := self._flat.read(body)):
+                return unpaired(flat, self._schema, self._labels, self._options)
+            objects = parse_all(body, by_line)
+            if len(objects) > _PIECE_LINES:
+                self._flat.learn(objects)
+            return self._read_log(self._log, objects)
         return self._read_lines(body) if by_line else self._read_array(body)
 
     def _read_log(self, log: Log, objects: list[Any]) -> Flows:
