@@ -18,7 +18,7 @@ from flowsieve.flows.addresses import PRIVATE_NETWORKS, Network
 from flowsieve.history.flow_log.frames import log_frame
 from flowsieve.history.flow_log.log import FlowLog
 from flowsieve.history.history import History
-from flowsieve.history.totals import Totals, lacking, total, with_keys, with_samples
+from flowsieve.history.totals import Totals, ends, lacking, total, with_keys, with_samples
 from flowsieve.ids import new_id
 from flowsieve.incidents.grouper import Grouper
 from flowsieve.incidents.grouping import Change
@@ -61,10 +61,13 @@ class Engine:
         self.suppressions.refresh()
         self.models.follow()
 
-    def receive(self, body: bytes, kind: Format, origin: Origin) -> Scored:
+    def receive(self, body: bytes, kind: Format, origin: Origin, need_times: bool = True) -> Scored:
         """Decode and score a batch. It touches neither the store nor the disk."""
         running = self.models.running
-        return running.score(running.decoder.decode(body, kind, origin.sensor), origin)
+        decoded = running.decoder.decode(
+            body, kind, origin.sensor, origin.options, need_times=need_times
+        )
+        return running.score(decoded, origin)
 
     def score(self, decoded: Decoded, origin: Origin) -> Scored:
         return self.models.running.score(decoded, origin)
@@ -79,7 +82,8 @@ class Engine:
         schema = decoded.schema.of_meter(decoded.meter)
         rows = self.total(flows, batches[-1].origin.received)
         ids = [new_id(), *(one.origin.key for one in batches if one.origin.batch_id)]
-        return Totals(with_samples(rows, schema, decoded.flows.values), ids, schema, lacking(flows))
+        rows = with_samples(rows, schema, decoded.flows.values)
+        return Totals(rows, ids, schema, lacking(flows), ends(flows))
 
     def total(self, flows: pl.DataFrame, now: float) -> pl.DataFrame:
         """From a scored flow table to its conversations' totals."""

@@ -17,6 +17,7 @@ from flowsieve.engine import Engine
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.addresses import parse_networks
 from flowsieve.flows.meters import source_name
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.history.totals import LACKING, LOCAL
 from flowsieve.incidents.repository import MAX_INCIDENTS
 from flowsieve.incidents.views import incident_view
@@ -63,6 +64,7 @@ def run_hunt(
     model: Any = None,
     home_net: str | Iterable[str] = (),
     on_read: Callable[[int], None] = lambda flows: None,
+    reading: ReadOptions = DEFAULT_OPTIONS,
 ) -> Hunt:
     home, models, result = parse_networks(home_net), _models(model), Hunt()
     with tempfile.TemporaryDirectory(prefix="flowsieve-hunt-") as folder:
@@ -70,7 +72,7 @@ def run_hunt(
         running = Models(Installs(store, models))
         engine = Engine(store, Path(folder), running, home=home, history_bytes=_NO_LIMIT)
         with closing(store), closing(engine):
-            _record(engine, flows, result, on_read)
+            _record(engine, flows, reading, result, on_read)
             for _ in engine.detect(judged=0, now=0):
                 pass
             found = engine.incidents.search(limit=MAX_INCIDENTS)[0]
@@ -89,9 +91,11 @@ def _models(given: Any) -> list[Model]:
     ]
 
 
-def _record(engine: Engine, flows: Given, result: Hunt, on_read: Callable[[int], None]) -> None:
+def _record(
+    engine: Engine, flows: Given, reading: ReadOptions, result: Hunt, on_read: Callable[[int], None]
+) -> None:
     origin, unscored, lacking = Origin(time.time()), Counter[str](), Counter[str]()
-    decoded = batches(flows, engine.models.running.decoder)
+    decoded = batches(flows, engine.models.running.decoder, options=reading)
     recent = engine.history.recent
     for group in _groups(engine.score(one, origin) for one in decoded):
         size = sum(map(len, group))

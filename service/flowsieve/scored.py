@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from flowsieve.feedback.bank import Bank, Matches
 from flowsieve.flows import Flows
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.model.calibration import Scores
 from flowsieve.sensors import DEFAULT_SENSOR
 from flowsieve.sources.registry import flow_table
@@ -35,6 +36,9 @@ class Origin(NamedTuple):
     site: str = ""
     #: A batch that is sent again under the same id counts once.
     batch_id: str | None = None
+    options: ReadOptions = DEFAULT_OPTIONS
+    #: How many seconds the sender's clock is ahead, if it said what time it has.
+    clock_error: float | None = None
 
     @property
     def key(self) -> str:
@@ -56,11 +60,13 @@ class Decision:
 class Scored:
     #: With only the rows that were not rejected.
     decoded: Decoded
-    #: Why each of the others was, by its row in the input.
+    #: Why each of the others was, by its row among all the flows.
     errors: dict[int, str]
     #: None where the source has no model.
     decision: Decision | None
     origin: Origin
+    #: Each input record's row among all the flows, where the two differ.
+    records: NDArray[np.intp] | None = None
 
     def __len__(self) -> int:
         return len(self.decoded.flows)

@@ -1,5 +1,6 @@
 """Where a sender's batches go: a service over HTTP, or the stream that workers read."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -71,6 +72,9 @@ class HttpDestination:
             "Content-Type": _MEDIA_TYPES[batch.kind],
             "Idempotency-Key": batch.key,
             "X-Flowsieve-Sensor": sensor,
+            # It can stop and send the flows again, once it has been told how to read them.
+            "X-Flowsieve-Times": "strict",
+            "X-Flowsieve-Clock": f"{time.time():.3f}",
         } | ({"X-Flowsieve-Site": self._site} if self._site else {})
         try:
             answer = self._client.call(
@@ -108,7 +112,7 @@ class RedisDestination:
                     raise StreamFull(
                         f"The stream is full, at {MAX_ENTRIES} batches. Are the workers running?"
                     )
-                self._redis.xadd(STREAM, entry)
+                self._redis.xadd(STREAM, entry | {"clock": f"{time.time():.3f}"})
         except StoreUnavailable as error:
             denied = (redis.AuthenticationError, redis.exceptions.NoPermissionError)
             if isinstance(error.__cause__, denied):

@@ -19,12 +19,16 @@ def hunt(
     home_net: options.HomeNet = None,
     model: options.Models = None,
     out: Annotated[Path | None, Option(help="Write every incident to this JSON file.")] = None,
+    time_format: options.TimeFormat = None,
+    time_zone: options.TimeZone = None,
+    columns: options.Columns = None,
 ) -> None:
     """Look for attacks in saved flows. It needs no model and no service."""
     use_one_core()
     import msgspec
 
     from flowsieve import logs
+    from flowsieve.flows.options import ReadOptions
     from flowsieve.hunting import run_hunt
 
     if out is not None and out.resolve() in [path.resolve() for path in paths]:
@@ -32,7 +36,8 @@ def hunt(
     if out is not None:
         out.parent.mkdir(parents=True, exist_ok=True)
     logs.configure(level=logging.WARNING)
-    result = run_hunt(paths, model, home_net or ())
+    reading = ReadOptions.of(time_format, time_zone, columns)
+    result = run_hunt(paths, model, home_net or (), reading=reading)
     rejected = result.rejected.total()
     for notice in result.notices:
         print(logs.printable(notice), file=sys.stderr)

@@ -32,7 +32,7 @@ class VerdictRequest(msgspec.Struct):
 def read_objects(engine: Engine, flows: Sequence[Any], source: str | None) -> Decoded:
     """Flow objects, in the columns of their source's model if it has one."""
     decoder = engine.models.running.decoder
-    return decoder.decode(msgspec.json.encode(flows), "json", meter=source)
+    return decoder.decode(msgspec.json.encode(flows), "json", meter=source, need_times=False)
 
 
 def verdict_for(engine: Engine, request: VerdictRequest, author: str, now: float) -> Verdict:
@@ -57,6 +57,8 @@ def verdict_for(engine: Engine, request: VerdictRequest, author: str, now: float
     # Unlike in scoring, one bad row refuses all: half a verdict is not what the analyst meant.
     for row, reason in decoded.flows.errors.items():
         raise UnreadableFlows(f"Flow {row + 1:,} of the verdict cannot be read: {reason}.")
+    if not len(decoded.flows):
+        raise UnreadableFlows("None of the verdict's records is a flow.")
     unnamed = "Benign"
     if request.verdict == "attack":
         unnamed = (incident and incident.name) or "Confirmed attack"

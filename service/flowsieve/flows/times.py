@@ -204,6 +204,11 @@ def _in_seconds(numbers: Seconds, options: ReadOptions, custom: Custom) -> Secon
     return numbers
 
 
+def is_about_time(reason: str) -> bool:
+    """Whether a row was rejected for its time."""
+    return reason.startswith("the time ")
+
+
 def _is_blank(cell: Any) -> bool:
     return cell is None or str(cell).strip().lower() in ("", "nan")
 

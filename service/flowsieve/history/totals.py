@@ -50,6 +50,14 @@ class Totals:
     schema: Schema
     #: How many of the flows lack each of the things in `LACKING`.
     lacking: Counter[str]
+    #: The median and the latest of the flows' ends, if they have times of their own.
+    ends: tuple[float, float] | None = None
+
+
+def ends(flows: pl.DataFrame) -> tuple[float, float] | None:
+    own = END.filter(pl.col("timed"))
+    middle, last = flows.select(middle=own.median(), last=own.max()).row(0)
+    return None if last is None else (middle, last)
 
 
 def lacking(flows: pl.DataFrame) -> Counter[str]:

@@ -36,7 +36,7 @@ class Running:
         return self.scorers.get(source or next(reversed(list(self.scorers)), ""))
 
     def score(self, decoded: Decoded, origin: Origin) -> Scored:
-        errors, decision = decoded.flows.errors, None
+        errors, records, decision = decoded.flows.errors, decoded.flows.records, None
         if errors:
             decoded = decoded._replace(flows=decoded.flows.accepted())
         if (scorer := self.scorers.get(decoded.source)) is not None:
@@ -44,7 +44,7 @@ class Running:
             result = bank.score(decoded.flows.values)
             flagged = result.scores >= threshold
             decision = Decision(bank, threshold, result.scores, flagged, result.matches)
-        return Scored(decoded, errors, decision, origin)
+        return Scored(decoded, errors, decision, origin, records)
 
 
 class Models:

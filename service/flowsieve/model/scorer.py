@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from flowsieve.feedback.bank import Bank
 from flowsieve.feedback.verdicts import Verdict
 from flowsieve.flows import Matrix
+from flowsieve.flows.padding import PaddingCheck
 from flowsieve.model.calibration import Scores
 from flowsieve.model.drift import Drift
 from flowsieve.model.model import Model
@@ -36,6 +37,7 @@ class Scorer:
         self.bank = Bank(model)
         self.drift = Drift(model.schema, model.bundle.references)
         self.drifted: list[str] = []
+        self._padding = PaddingCheck(model.schema, model.bundle.references, model.bundle.attacks)
         self.rule = ThresholdRule(model.calibration)
         self.state = ThresholdState()
         self._taught: Sequence[Verdict] = ()
@@ -59,6 +61,8 @@ class Scorer:
         if len(self._partial) > 1:
             values, scores, sources = map(np.concatenate, zip(*self._partial, strict=True))
         self._partial = []
+        if difference := self._padding.difference(values):
+            log.warning("%s", difference)
         for rows in np.array_split(np.arange(len(scores)), len(scores) // WINDOW_FLOWS):
             part = slice(rows[0], rows[-1] + 1)
             weights = source_weights(sources[part])

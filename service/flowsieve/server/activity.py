@@ -8,6 +8,7 @@ import numpy as np
 
 from flowsieve.errors import NotFound, StoreUnavailable
 from flowsieve.scored import Scored
+from flowsieve.sensors import delay_and_clock_error
 from flowsieve.store import Store, Transaction
 
 #: Sensors past this many are counted together under `OTHER_SENSORS`.
@@ -52,11 +53,16 @@ class Sensor(msgspec.Struct):
     sources: dict[str, tuple[float, str]] = {}
     #: What its latest flows all lacked: keys of `totals.LACKING`.
     lacks: tuple[str, ...] = ()
+    #: How long after their end its latest flows arrived, and how far its clock is ahead.
+    delay: float | None = None
+    clock_error: float | None = None
 
     def add(self, later: "Sensor") -> None:
         self.flows += later.flows
         self.last_seen = max(self.last_seen, later.last_seen)
         self.site, self.lacks = later.site, later.lacks
+        if later.flows:
+            self.delay, self.clock_error = later.delay, later.clock_error
         sources = sorted((self.sources | later.sources).items(), key=lambda one: one[1])
         current = [one for one in sources if self.last_seen - one[1][0] < _CURRENT_SECONDS]
         self.sources = dict(current[-_MAX_SOURCES:])
@@ -96,7 +102,12 @@ class Activity:
         self._names.add(name)
         return name
 
-    def add(self, batches: Sequence[Scored], lacking: Mapping[str, int]) -> None:
+    def add(
+        self,
+        batches: Sequence[Scored],
+        lacking: Mapping[str, int],
+        ends: tuple[float, float] | None = None,
+    ) -> None:
         """Count batches that have the same `Scored.group`."""
         origin, decoded = batches[-1].origin, batches[-1].decoded
         decisions = [one.decision for one in batches if one.decision]
@@ -107,6 +118,7 @@ class Activity:
         sources = {decoded.source: (now, decoded.meter)} if flows else {}
         lacks = tuple(what for what, count in lacking.items() if count == flows)
         sensor = Sensor(name, decoded.meter, flows, now, origin.site, sources, lacks)
+        sensor.delay, sensor.clock_error = delay_and_clock_error(now, ends, origin.clock_error)
         bins = np.clip(np.ceil(scores / SCORE_EDGES[0]) - 1, 0, len(SCORE_EDGES)).astype(np.intp)
         histogram = np.bincount(bins, minlength=len(self.histogram))
         start = int(now // STEP_SECONDS * STEP_SECONDS)

@@ -91,7 +91,8 @@ class Intake:
         # A resent batch is totalled too, in case its first totals never reached the store.
         totals = self._engine.record(group, resent) if any(map(len, group)) else None
         if not resent:
-            self._activity.add(group, totals.lacking if totals else {})
+            lacking, ends = (totals.lacking, totals.ends) if totals else (Counter(), None)
+            self._activity.add(group, lacking, ends)
         if totals is None:
             return
         self.took_flows_at = group[-1].origin.received

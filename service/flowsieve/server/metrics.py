@@ -66,6 +66,18 @@ class _NodeCollector(Collector):
             {(one.name,): one.last_seen for one in sensors},
             "sensor",
         )
+        yield gauge(
+            "sensor_delay_seconds",
+            "How long after their end the sensor's latest flows arrived.",
+            {(one.name,): one.delay for one in sensors if one.delay is not None},
+            "sensor",
+        )
+        yield gauge(
+            "sensor_clock_error_seconds",
+            "How far the sensor's clock is ahead, or behind if negative.",
+            {(one.name,): one.clock_error for one in sensors if one.clock_error is not None},
+            "sensor",
+        )
         modelled = self._node.engine.models.running.scorers
         yield gauge(
             "sensor_unscored",

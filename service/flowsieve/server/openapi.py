@@ -86,6 +86,9 @@ def _score(example: dict[str, Any]) -> dict[str, Any]:
             parameter("explain", "query", "Add `details` for each flow.", type="boolean"),
             parameter("sensor", "query", "The sender's name; also the X-Flowsieve-Sensor header."),
             parameter("site", "query", "Where the sender is; also the X-Flowsieve-Site header."),
+            parameter("time_zone", "query", "For times with no zone, such as Europe/Paris."),
+            parameter("time_format", "query", "Such as day-first, month-first or none."),
+            parameter("column", "query", "FIELD=COLUMN, such as src_ip=client. May be repeated."),
             parameter(
                 "Idempotency-Key",
                 "header",

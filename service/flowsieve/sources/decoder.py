@@ -77,6 +77,7 @@ class Decoder:
         sensor: str | None = None,
         options: ReadOptions = DEFAULT_OPTIONS,
         meter: str | None = None,
+        need_times: bool = True,
     ) -> Decoded:
         """Rows that do not show their dialect take `meter`, or else their sensor's last."""
         habit, decoded = self._habits.get(sensor or ""), None
@@ -91,7 +92,8 @@ class Decoder:
             )
             if sensor:
                 self._remember(sensor, decoded, head, options)
-        timed(decoded.flows, decoded.meter, options)
+        if need_times:
+            timed(decoded.flows, decoded.meter, options)
         return decoded
 
     def decode_table(self, table: Table) -> Decoded:

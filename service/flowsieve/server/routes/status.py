@@ -109,6 +109,8 @@ def _sensors(node: Node, steps: list[Step], now: float) -> list[dict[str, Any]]:
             "flows": sensor.flows,
             "flows_per_second": sum(step.flows.get(name, 0) for step in steps) / seconds,
             "last_seen": moment(sensor.last_seen),
+            "delay": sensor.delay,
+            "clock_error": sensor.clock_error,
         }
         for name, sensor in sorted(node.activity.sensors.items())
     ]

@@ -7,9 +7,10 @@ from functools import partial
 from typing import get_args
 
 from flowsieve.errors import FlowsieveError, StoreUnavailable, TooLarge, UnreadableFlows
+from flowsieve.flows.options import ReadOptions
 from flowsieve.limits import MAX_BODY_BYTES
 from flowsieve.scored import Origin
-from flowsieve.sensors import DEFAULT_SENSOR
+from flowsieve.sensors import DEFAULT_SENSOR, clock_error
 from flowsieve.server.node import Node
 from flowsieve.server.stream.entries import Entries, Entry
 from flowsieve.sources.formats.bodies import Format
@@ -68,7 +69,12 @@ class Worker:
         if entry.deliveries > MAX_DELIVERIES:
             raise UnreadableFlows(f"Workers took it {MAX_DELIVERIES} times and never finished it.")
         sensor, batch_id = entry.text(b"sensor", DEFAULT_SENSOR), entry.text(b"batch", entry.id)
-        origin = Origin(time.time(), sensor, entry.text(b"site", ""), batch_id)
+        reading = ReadOptions.from_query(
+            entry.fields.get(b"options", b"")[:2_000].decode("latin-1")
+        )
+        # An entry's id begins with Redis's time, in milliseconds, when it was added.
+        ahead = clock_error(entry.fields.get(b"clock"), int(entry.id.partition("-")[0]) / 1e3)
+        origin = Origin(time.time(), sensor, entry.text(b"site", ""), batch_id, reading, ahead)
         errors = self._node.intake.take(body, kind, origin).errors
         if errors:
             first = next(iter(errors.values()))

@@ -1,12 +1,17 @@
 import { send } from "../api.js";
 import { h } from "../dom.js";
-import { NONE, ago, dateTime, epoch, number } from "../format.js";
+import { NONE, ago, dateTime, duration, epoch, number } from "../format.js";
 import { ask } from "./dialog.js";
 import { badge, empty, panel } from "./panel.js";
 import { table } from "./table.js";
 
 // As in the FlowsieveSensorSilent alert.
 const SILENT_SECONDS = 900;
+const CLOCK_SECONDS = 10;
+const DELAY = "How long after they ended its latest flows arrived";
+
+const clockError = ({ clock_error }) =>
+  `Clock ${duration(Math.abs(clock_error))} ${clock_error > 0 ? "ahead" : "behind"}`;
 
 // Last-seen times stand still while the store is down, which is not the sensor's silence.
 export const isSilent = (sensor, { time, store_problem }) =>
@@ -28,11 +33,17 @@ export function sensorsPanel(status, refresh) {
         h("strong", sensor.name),
         " ",
         isSilent(sensor, status) && badge("Silent", "warning"),
+        Math.abs(sensor.clock_error) > CLOCK_SECONDS && badge(clockError(sensor), "warning"),
         h("div.muted", sensor.meter_name),
       ],
       "wide",
     ],
     ["Flows/s", (sensor) => (store_problem ? NONE : number(sensor.flows_per_second)), "numeric"],
+    [
+      "Delay",
+      ({ delay }) => h("span", { title: DELAY }, delay == null ? NONE : duration(delay)),
+      "numeric",
+    ],
     [
       "Last seen",
       ({ last_seen }) => h("span", { title: `${dateTime(last_seen)} UTC` }, ago(last_seen, time)),
