@@ -187,6 +187,12 @@ def test_a_popular_server_is_no_flood_unless_its_clients_are_outside(watch):
     assert fired(watch, outside) == {"converging"}
 
 
+def test_a_busy_servers_few_failed_connections_are_no_flood(watch):
+    failed = ATTACKS["unanswered"]()
+    assert not fired(watch, pl.concat([flows(5_000, src_ip=lambda n: host(n % 500)), failed]))
+    assert fired(watch, pl.concat([failed] * 3)) == {"unanswered"}
+
+
 def test_monitors_that_probe_the_same_hosts_neither_scan_nor_flood(watch):
     probes = {"src_ip": lambda n: host(n % 150), "dst_ip": lambda n: host(500 + n // 150 % 30)}
     assert not fired(watch, flows(45_000, volume=PROBE, **probes), 5_000)

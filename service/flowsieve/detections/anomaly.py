@@ -4,7 +4,7 @@ from functools import partial
 
 import polars as pl
 
-from flowsieve.detections.rule import PAIR, SERVER, SOURCE, Rule
+from flowsieve.detections.rule import PAIR, SERVER, SOURCE, Rule, flows_of
 from flowsieve.history.database import Database
 
 # Flagged flows must be this many times the share that the model's threshold allows.
@@ -19,15 +19,6 @@ _SURGE_SHARE = 4
 _FLAGGED = "flagged AND counted"
 
 
-def _flows_of(database: Database, subjects: pl.DataFrame, keys: tuple[str, ...]) -> pl.Series:
-    """All that each subject's source sent, or its server got."""
-    columns = ", ".join(keys := ("slot", "site", *keys))
-    volumes = database.frame(f"""
-        SELECT {columns}, sum(flows)::BIGINT AS volume
-        FROM totals SEMI JOIN subjects USING ({columns}) GROUP BY ALL""")
-    return subjects.join(volumes, keys, "left", maintain_order="left")["volume"]
-
-
 def _beyond_chance(subjects: pl.DataFrame, volume: pl.Series) -> pl.Series:
     # A score is −log10 of a share of benign flows, so the threshold gives the share that it allows.
     allowed = subjects.select(10.0 ** -pl.col("threshold").fill_null(3)).to_series()
@@ -36,14 +27,14 @@ def _beyond_chance(subjects: pl.DataFrame, volume: pl.Series) -> pl.Series:
 
 
 def _for_source(database: Database, sources: pl.DataFrame) -> pl.Series:
-    return _beyond_chance(sources, _flows_of(database, sources, SOURCE))
+    return _beyond_chance(sources, flows_of(database, sources, SOURCE))
 
 
 def _for_pair(floor: int, database: Database, pairs: pl.DataFrame) -> pl.Series:
     short = (floor * pairs["prevalence"]).clip(floor, _HIGHEST_FLOOR) - pairs["count"]
     if (short > 0).all():
         return short
-    volume = _flows_of(database, pairs, SOURCE).clip(None, _flows_of(database, pairs, SERVER))
+    volume = flows_of(database, pairs, SOURCE).clip(None, flows_of(database, pairs, SERVER))
     return _beyond_chance(pairs, volume).clip(short)
 
 

@@ -4,13 +4,20 @@ from dataclasses import replace
 
 import polars as pl
 
-from flowsieve.detections.rule import SERVER, Rule
+from flowsieve.detections.rule import SERVER, Rule, flows_of
 from flowsieve.history.database import Database
 
 _UNANSWERED_SOURCES, _CONVERGING_SOURCES = 100, 1_000
 # An inside host that probes this many servers is a monitor or a scanner, and floods none of them.
 _SERVERS_OF_A_MONITOR = 5
+# Some connections to any busy server fail, so the failed ones must be this share of its flows.
+_UNANSWERED_SHARE = 0.1
 _TCP_PROBE = "probe AND protocol <> 17"
+
+
+def _beyond_chance(database: Database, servers: pl.DataFrame) -> pl.Series:
+    short = flows_of(database, servers, SERVER) * _UNANSWERED_SHARE - servers["flows"]
+    return short if (short > 0).all() else _without_monitors(database, servers).clip(short)
 
 
 def _without_monitors(database: Database, servers: pl.DataFrame) -> pl.Series:
@@ -27,7 +34,7 @@ def _without_monitors(database: Database, servers: pl.DataFrame) -> pl.Series:
         ) USING (slot, site, src_ip)
         GROUP BY ALL""")
     found = servers.join(monitors, ["slot", "site", *SERVER], "left", maintain_order="left")
-    return _UNANSWERED_SOURCES - found["count"] + found["monitors"].fill_null(0)
+    return (_UNANSWERED_SOURCES - found["count"] + found["monitors"].fill_null(0)).cast(pl.Float64)
 
 
 def _beyond_popularity(database: Database, servers: pl.DataFrame) -> pl.Series:
@@ -61,7 +68,7 @@ RULES = {
         distinct="src_ip",
         floors=(_UNANSWERED_SOURCES, _UNANSWERED_SOURCES),
         text="{n} sources tried {who}",
-        shortfall=_without_monitors,
+        shortfall=_beyond_chance,
         scope="target",
         reports="brief OR flagged",
     ),

@@ -34,6 +34,15 @@ PAIR = (*SOURCE, *SERVER)
 Shortfall = Callable[[Database, pl.DataFrame], pl.Series]
 
 
+def flows_of(database: Database, subjects: pl.DataFrame, keys: tuple[str, ...]) -> pl.Series:
+    """All that each subject's source sent, or its server got."""
+    columns = ", ".join(keys := ("slot", "site", *keys))
+    volumes = database.frame(f"""
+        SELECT {columns}, sum(flows)::BIGINT AS volume
+        FROM totals SEMI JOIN subjects USING ({columns}) GROUP BY ALL""")
+    return subjects.join(volumes, keys, "left", maintain_order="left")["volume"]
+
+
 @dataclass(frozen=True)
 class Rule:
     #: The key of its finding in an incident. Rules for the same behaviour share one.
