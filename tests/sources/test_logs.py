@@ -299,3 +299,17 @@ def test_logs_with_few_fields_never_pass_for_unanswered():
     assert flow_table(decoded)["answered"].to_list() == [True, False, False]
     with pytest.raises(WrongColumns, match="ra -u"):
         Decoder().decode(b"StartTime,SrcAddr,DstAddr,TotPkts,TotBytes\n02:19:33,a,b,2,9\n", "csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "echo"),
+    [
+        ("ts,id.orig_h,id.orig_p,id.resp_h,proto,conn_state\n5,a,{},b,icmp,OTH\n", 3, 8),
+        ("sa,da,dp,pr,ipkt,ibyt\na,b,{},ICMP,1,56\n", 769, 2_048),
+        ("sa,da,dp,pr,ipkt,ibyt\na,b,{},1,1,56\n", "11.0", "8.0"),
+        ("Proto,SrcAddr,Sport,DstAddr,TotPkts,SrcBytes\nicmp,a,{},b,1,56\n", "0x0103", "0x0008"),
+    ],
+)
+def test_an_icmp_error_is_no_attempt_to_connect(text, error, echo):
+    tables = (flow_table(Decoder().decode(text.format(n).encode(), "csv")) for n in (error, echo))
+    assert [table["midstream"].item() for table in tables] == [True, False]

@@ -59,7 +59,7 @@ _USUAL_NAMES = {
 
 _LOGGED_WORDS = {flag: f"{flag.upper()} flag" for flag in ("syn", "ack", "fin", "rst")}
 _LOGGED_WORDS |= {"tos": "type of service", "conn": "connection", "app": "application"}
-_LOGGED_WORDS |= {"proto": "protocol"}
+_LOGGED_WORDS |= {"proto": "protocol", "icmp": "ICMP"}
 _LOGGED_UNITS = {"duration": "s", "bytes": "bytes", "size": "bytes", "packets": "packets"}
 
 _NSL_KDD = """

@@ -25,7 +25,7 @@ FLOW_TABLE = pl.Schema(
         "dst_bytes": pl.Int64(),
         # Whether the server sent anything. Where the flags show it, a mere refusal does not count.
         "answered": pl.Boolean(),
-        # Whether the record lacks the start of its TCP connection.
+        # Whether the record lacks the start of its TCP connection, or is an ICMP error.
         "midstream": pl.Boolean(),
     }
 )

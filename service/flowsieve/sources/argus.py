@@ -41,15 +41,17 @@ def _read(records: Records, options: ReadOptions) -> Columns:
     # The usual fields have only the total of packets, which is enough for a flow with no reply.
     unanswered = np.isnan(src_packets) & (dst_bytes == 0)
     records.reject(np.isnan(packets), "the row lacks TotPkts")
+    src_port = records.coded(_port, "Sport")
     flags = records.coded(_flags, "State").astype(np.int64) * (protocol == TCP)
     return {
         "timestamp": log.times(records, options, "StartTime"),
         "duration": np.fmax(records.numbers("Dur", unset=0, whole=False), 0),
         "src_ip": log.addresses(records, "SrcAddr"),
         "dst_ip": log.addresses(records, "DstAddr"),
-        "src_port": log.ports(records.coded(_port, "Sport"), protocol),
+        "src_port": log.ports(src_port, protocol),
         "dst_port": log.ports(records.coded(_port, "Dport"), protocol),
         "protocol": protocol,
+        "icmp_type": src_port % 256,
         "src_packets": np.where(unanswered, packets, src_packets),
         "dst_packets": np.where(unanswered, 0, dst_packets),
         "src_bytes": src_bytes,

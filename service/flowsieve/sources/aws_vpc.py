@@ -44,6 +44,7 @@ def _read(records: Records, options: ReadOptions) -> Columns:
         "src_port": records.numbers("srcport", unset=0),
         "dst_port": records.numbers("dstport", unset=0),
         "protocol": records.coded(protocol_number, "protocol"),
+        "icmp_type": zeros,
         "src_packets": log.required(records, "packets"),
         "src_bytes": log.required(records, "bytes"),
         "dst_packets": zeros + np.nan,

@@ -26,7 +26,8 @@ from flowsieve.sources.formats.cells import Table
 from flowsieve.sources.formats.records import Mask, Numbers, Records
 from flowsieve.sources.source import Decoded, Fields
 
-#: By name: the identifying columns, the measurements, and `src_flags` and `dst_flags` as bits.
+#: By name: the identifying columns, the measurements, `icmp_type`, and `src_flags` and
+#: `dst_flags` as bits.
 Columns = dict[str, Any]
 
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
@@ -35,6 +36,9 @@ _COUNTS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
 _TRANSPORTS = ("tcp", "udp", "icmp")
 _TRANSPORT_CODES = np.full(256, UNKNOWN_CATEGORY)
 _TRANSPORT_CODES[[TCP, UDP, ICMP, ICMP6]] = 0, 1, 2, 2
+_KINDS = ("protocol", "icmp_type")
+_ICMP_ERRORS = np.zeros((256, 256), np.bool_)
+_ICMP_ERRORS[ICMP, [3, 4, 5, 11, 12]] = _ICMP_ERRORS[ICMP6, 1:5] = True
 _LABEL_COLUMNS = ("label", "labels", "class", "is_attack", "attack_label")
 
 
@@ -44,6 +48,7 @@ def log_schema(
     """The measurements that every log has, and this one's own."""
     flags = (f"{end}_{flag}" for end in ("src", "dst") for flag in FLAGS)
     shared = ("duration", *_COUNTS, "src_packet_size", "dst_packet_size", *flags)
+    shared += ("icmp_error",)
     categories = {"transport": _TRANSPORTS, **categories}
     return Schema(meter, (*shared, *numeric, *categories), categories, tuple(blank))
 
@@ -91,7 +96,9 @@ class Log:
         replied = (found["dst_packets"] > 0) | (found["dst_bytes"] > 0) | flag["dst_ack"]
         found["answered"] = replied & ~refused
         opened = flag["src_syn"] | flag["dst_syn"]
-        found["midstream"] = flag.get("midstream", ~opened & (flag["src_ack"] | flag["dst_ack"]))
+        midstream = flag.get("midstream", ~opened & (flag["src_ack"] | flag["dst_ack"]))
+        # A scan draws errors from many hosts, and none of them is trying to connect.
+        found["midstream"] = midstream | flag["icmp_error"]
         return found
 
     def flows(self, records: Records, labels: bool, options: ReadOptions) -> Flows:
@@ -126,7 +133,9 @@ class Log:
             packets, flags = columns[f"{end}_packets"], columns[f"{end}_flags"].astype(np.int64)
             columns[f"{end}_packet_size"] = columns[f"{end}_bytes"] / np.maximum(packets, 1)
             columns |= {f"{end}_{name}": flags & bit > 0 for name, bit in FLAGS.items()}
-        columns["transport"] = _TRANSPORT_CODES[np.fmax(columns["protocol"], 0).astype(np.uint8)]
+        protocol, icmp_type = (np.fmax(columns[name], 0).astype(np.uint8) for name in _KINDS)
+        columns["transport"] = _TRANSPORT_CODES[protocol]
+        columns["icmp_error"] = _ICMP_ERRORS[protocol, icmp_type]
         values = np.array([columns[name] for name in self.fixed.features], np.float32)
         counts = values[: 1 + len(_COUNTS)]
         records.reject(

@@ -31,6 +31,8 @@ def _read(records: Records, options: ReadOptions) -> Columns:
         end = log.times(records, options, "te", "lastSeen", "last", "t_last")
         duration = np.where(np.isnan(duration), log.lasted(start, end), duration)
     protocol = records.coded(protocol_number, "pr", "proto")
+    # For ICMP it is the type and the code, as 3.1 or as 769.
+    dst_port = records.numbers("dp", "dst_port", "icmp_type", unset=0)
     replies = records.numbers("opkt", "out_packets", unset=0)
     return {
         "timestamp": start,
@@ -38,8 +40,9 @@ def _read(records: Records, options: ReadOptions) -> Columns:
         "src_ip": log.addresses(records, "sa", "src4_addr", "src6_addr", "srcAddr"),
         "dst_ip": log.addresses(records, "da", "dst4_addr", "dst6_addr", "dstAddr"),
         "src_port": log.ports(records.numbers("sp", "src_port", unset=0), protocol),
-        "dst_port": log.ports(records.numbers("dp", "dst_port", unset=0), protocol),
+        "dst_port": log.ports(dst_port, protocol),
         "protocol": protocol,
+        "icmp_type": np.where(dst_port < 256, dst_port, dst_port // 256),
         "src_packets": log.required(records, "ipkt", "in_packets", "packets"),
         "src_bytes": log.required(records, "ibyt", "in_bytes", "bytes"),
         # Some firewalls export both directions in one record.

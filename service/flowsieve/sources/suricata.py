@@ -49,6 +49,7 @@ def _read(records: Records, options: ReadOptions) -> Columns:
         "src_port": records.numbers("src_port", unset=0),
         "dst_port": records.numbers("dest_port", unset=0),
         "protocol": records.coded(protocol_number, "proto"),
+        "icmp_type": records.numbers("icmp_type", unset=0),
         "src_packets": log.required(records, "flow.pkts_toserver", "netflow.pkts"),
         "src_bytes": log.required(records, "flow.bytes_toserver", "netflow.bytes"),
         "dst_packets": np.where(one_way, np.nan, records.numbers("flow.pkts_toclient", unset=0)),

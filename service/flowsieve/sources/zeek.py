@@ -73,7 +73,7 @@ def _read(records: Records, options: ReadOptions) -> Columns:
             # It is worked out from sequence numbers, and can be gigabytes for one stray packet.
             f"{end}_payload_bytes": np.fmin(payload, seen),
         }
-    return columns
+    return columns | {"icmp_type": columns["src_port"]}
 
 
 @lru_cache(maxsize=4_096)
