@@ -35,10 +35,13 @@ class Replay:
         self.engine = Engine(self.store, Path(self._folder.name), models)
         self._position = 0
 
-    def take(self, flows: pl.DataFrame, now: float = 0) -> list[Change]:
+    def merge(self, flows: pl.DataFrame, now: float = 0) -> None:
         totals = self.engine.total(scored_table(flows), now).drop(LOCAL)
         self._position += 1
         self.engine.merge(totals, self._position, self._position - 1, now)
+
+    def take(self, flows: pl.DataFrame, now: float = 0) -> list[Change]:
+        self.merge(flows, now)
         changes = list(self.engine.detect(self._position - 1, now))
         self.engine.history.expire()
         return changes

@@ -62,6 +62,7 @@ def test_a_redis_opens_whole_and_its_waiting_batch_is_scored(sample, tmp_path):
         assert (rule["source"], rule["hits"]) == ("192.0.2.7/32", 3)
         scan, flood = incidents(server)
         assert (scan["src_ip"], scan["severity"], scan["related"]) == ("10.20.2.66", "high", 120)
+        assert (scan["kind"], flood["kind"]) == ("scan", "anomaly")
         assert len(server.http.get(f"/incidents/{scan['id']}").json()["sample"]) == 12
 
         resent = score(server, flows, {"Idempotency-Key": "released"}, sensor="edge")

@@ -38,7 +38,7 @@ class Level:
 
 
 HOURS = Level("hours", 4, "minutes", (*CONVERSATION, "size"), "%Y-%m-%dT%H")
-DAYS = Level("days", SLOTS_IN_DAY, "1::UBIGINT << (slot % 96 // 4)", CONVERSATION, "%Y-%m-%d")
+DAYS = Level("days", SLOTS_IN_DAY, "1 << ((slot % 96 + 96) % 96 // 4)", CONVERSATION, "%Y-%m-%d")
 
 
 class Rollups:
@@ -95,12 +95,12 @@ class Rollups:
             period = level.period(first)
             rows = f"""
                 SELECT {keys}, flows, flows * flagged::INT AS flagged, flows * probe::INT AS probes,
-                    {", ".join(SUMS)}, longest, first_seen, last_seen, {level.active} AS active
+                    {", ".join(SUMS)}, longest, first_seen, last_seen, ({level.active})::UBIGINT AS active
                 FROM {parquet(paths)} WHERE slot >= {first} AND slot < {first + level.slots}"""
             if period in earlier:
                 rows += f" UNION ALL BY NAME FROM {parquet([earlier[period]])}"
             # Sums of whole numbers would be 128 bits wide, which Parquet cannot hold.
-            counts = (f"least(sum({name}), 2 ^ 62)::BIGINT AS {name}" for name in _COUNTS)
+            counts = (f"least(sum({name}), {2**62})::BIGINT AS {name}" for name in _COUNTS)
             path = self._folder / level.name / f"{period}-{segments[-1].through:015}.parquet"
             database.run(f"""
                 COPY (
