@@ -1,6 +1,7 @@
 """A time is read as it was meant, or refused with the option to set."""
 
 import io
+import json
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
@@ -53,6 +54,8 @@ def read(stamps, rows=CIC, **options):
 )  # fmt: skip
 def test_a_time_as_meters_and_spreadsheets_write_it(stamp, rows):
     assert starts(read([stamp] * rows)) == [MEANT] * rows
+    flow = CIC.row(0, named=True) | {"timestamp": stamp}
+    assert starts(Decoder().decode(json.dumps(flow).encode(), "json")) == [MEANT]
 
 
 @pytest.mark.parametrize(

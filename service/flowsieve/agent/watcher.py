@@ -63,6 +63,7 @@ class Watcher:
             self._resume(root / name, name)
         seen: set[Generation] = set()
         finished, zeek, present = folder.Finished(root), None, None
+        forget_at = 0.0
         with ExitStack() as stack:
             while not self._stop.requested:
                 files, whole = folder.growing(root), finished.new()
@@ -71,12 +72,11 @@ class Watcher:
                     progress = self._saved.load(path.name)
                     zeek = stack.enter_context(closing(Follower(path, progress.position))), progress
                 names = {one.path.name for one in files} | ({"conn.log"} if zeek else set())
-                if names != present or whole:
-                    if not names and not finished.names:
-                        log.warning(
-                            "%s holds nothing to follow yet. It takes %s.", root, folder.TAKEN
-                        )
+                if not names and not finished.names and present != names:
+                    log.warning("%s holds nothing to follow yet. It takes %s.", root, folder.TAKEN)
+                if time.monotonic() > forget_at:
                     self._forget_old(names | finished.names)
+                    forget_at = time.monotonic() + 3_600
                 for name in whole:
                     self._send_arrived(root / name, name)
                 for one in files:

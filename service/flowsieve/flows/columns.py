@@ -46,9 +46,9 @@ FAMILY_COLUMNS = ("attackcat", "attacktype", "attackclass", "detailedlabel", "at
 # of columns is present, since some are measurements elsewhere.
 _USUAL_NAMES = {
     "src_ip": "sourceaddress sourceipv4address sourceipv6address ipv6srcaddr srcipaddr src4addr "
-    "srcaddress clientip ipsrc src sa source",
+    "srcaddress clientip ipsrc sip src sa source",
     "dst_ip": "destinationaddress destinationipv4address destinationipv6address ipv6dstaddr "
-    "dstipaddr dst4addr dstaddress serverip ipdst dst dest da destination",
+    "dstipaddr dst4addr dstaddress serverip ipdst dip dst dest da destination",
     "src_port": "sourcetransportport clientport portsrc srcpt spt sp",
     "dst_port": "destinationtransportport serverport portdst dstpt dpt dp",
     "protocol": "proto protocolidentifier ipproto ipprotocol networktransport pr",

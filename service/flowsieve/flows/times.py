@@ -73,6 +73,16 @@ def read_times(
     return Times(seconds, {row: _reason(cell) for row, cell in zip(rows, given, strict=True)})
 
 
+def plain_time(cell: Any) -> float | None:
+    """One time in either of the usual forms, at a tenth of the cost of reading a column."""
+    try:
+        if type(cell) is str and cell[4:5] == "-" and len(cell) > 13:
+            cell = _seconds(datetime.fromisoformat(cell), UTC)
+        return float(cell) if EARLIEST <= cell < LATEST else None
+    except (TypeError, ValueError):
+        return None
+
+
 def epoch_seconds(stamps: pl.Series) -> pl.Series:
     """Seconds since 1970, or null, where nothing hangs on a time. Days come first if in doubt."""
     options = ReadOptions("epoch") if stamps.dtype.is_numeric() else DEFAULT_OPTIONS
@@ -93,14 +103,13 @@ def _of_series(cells: pl.Series, options: ReadOptions, custom: Custom) -> tuple[
         return cells.to_physical().to_numpy() / ticks, True
     if options.time_format in (None, "epoch", "day-first", "month-first") or kind != pl.String:
         first = cells[0]
-        numbers = cells.cast(pl.Float64, strict=False)
-        is_epoch = not isinstance(first, str) or math.isfinite(_number(first))
-        if is_epoch and numbers.null_count() == cells.null_count():
-            if options.time_format == "spreadsheet":
-                return _of_list(numbers.to_list(), options, custom)
-            return numbers.to_numpy(), False
-        if len(cells) >= _ISO_FROM_ROWS and (plain := _iso(cells, options)) is not None:
-            return plain, True
+        if isinstance(first, str) and not math.isfinite(_number(first)):
+            if len(cells) >= _ISO_FROM_ROWS and (plain := _iso(cells, options)) is not None:
+                return plain, True
+        elif options.time_format != "spreadsheet":
+            numbers = cells.cast(pl.Float64, strict=False)
+            if numbers.null_count() == cells.null_count():
+                return numbers.to_numpy(), False
     return _of_list(cells.to_list(), options, custom)
 
 
@@ -111,7 +120,7 @@ def _iso(cells: pl.Series, options: ReadOptions) -> Seconds | None:
         return None
     pattern = f"%Y{match[1]}%m{match[1]}%d{match[2]}%H:%M:%S%.f{match[3]}"
     parsed = cells.str.to_datetime(pattern, time_unit="us", strict=False)
-    return None if parsed.has_nulls() else parsed.to_physical().to_numpy() / 1e6
+    return None if parsed.has_nulls() else parsed.to_numpy().view(np.int64) / 1e6
 
 
 def _of_list(cells: Sequence[Any], options: ReadOptions, custom: Custom) -> tuple[Seconds, bool]:

@@ -32,14 +32,14 @@ _IDENTIFIES = re.compile(
     r"(src|dst|source|destination)(mac|oui)|.*(first|last)seenms|date|ltime|endtime"
     r"|(expiration|vlan|tunnel)id|requestedservername|(client|server)fingerprint|useragent"
 )
-# The flow table's fields, as Argus, IPFIX, nProbe, Joy, the Elastic Common Schema and the common
+# The flow table's fields, as Argus, IPFIX, nProbe, Splunk, the Elastic Common Schema and the common
 # datasets name them. The first of each is the one that --column gives.
 _USUAL_NAMES = {
     "duration": "duration_ms duration_us duration dur flow_duration_milliseconds "
     "flow_duration_microseconds",
-    "src_packets": "src_packets spkts src_pkts in_pkts source_packets num_pkts_out packets_out "
+    "src_packets": "src_packets spkts src_pkts in_pkts source_packets packets_out "
     "packets_sent packet_delta_count packets",
-    "dst_packets": "dst_packets dpkts dst_pkts out_pkts destination_packets num_pkts_in "
+    "dst_packets": "dst_packets dpkts dst_pkts out_pkts destination_packets "
     "packets_in packets_received reverse_packet_delta_count",
     "src_bytes": "src_bytes sbytes in_bytes source_bytes bytes_out bytes_sent octet_delta_count "
     "bytes",

@@ -13,7 +13,11 @@ from flowsieve.sources.log import Columns, Log, Pairing
 
 _FLOW, _NETFLOW = range(2)
 _EVENT = log.one_of(("flow", "netflow"))
-_OWN_KEYS = ("flowid", "flow", "netflow", "flowstart", "netflowstart", "alert", "stats", "engine")
+# Every event has `flow_id`, but for these few kinds.
+_OWN_KEYS = (
+    "flowid", "flow", "netflow", "flowstart", "netflowstart", "alert", "anomaly", "arp", "drop",
+    "engine", "stats",
+)  # fmt: skip
 _APPLICATIONS = (
     "", "dns", "http", "http2", "tls", "quic", "ssh", "smtp", "ftp", "ftp-data", "imap", "rdp",
     "rfb", "smb", "dcerpc", "krb5", "ldap", "nfs", "ntp", "dhcp", "snmp", "sip", "tftp", "ike",

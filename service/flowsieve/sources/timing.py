@@ -11,7 +11,7 @@ from flowsieve.flows.columns import identity_places
 from flowsieve.flows.dates import order_of
 from flowsieve.flows.meters import LOG_METERS, OWN_COLUMNS
 from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
-from flowsieve.flows.times import SPREADSHEET_DAYS, Custom, Times, read_times
+from flowsieve.flows.times import SPREADSHEET_DAYS, Custom, Times, plain_time, read_times
 from flowsieve.sources.formats import captures
 from flowsieve.sources.formats.cells import Table
 from flowsieve.sources.formats.files import head_of, read_tables
@@ -31,7 +31,11 @@ def times_of(flows: Flows, meter: str, options: ReadOptions) -> Times | None:
 
 
 def timed(flows: Flows, meter: str, options: ReadOptions) -> Flows:
-    if (times := times_of(flows, meter, options)) is not None:
+    cells = flows.identity.get("timestamp")
+    told = options.time_format or options.time_zone
+    if not told and type(cells) is list and len(cells) == 1 and (seconds := plain_time(cells[0])):
+        flows.identity["timestamp"] = np.array([seconds])
+    elif (times := times_of(flows, meter, options)) is not None:
         flows.identity["timestamp"] = times.seconds
         if times.errors:
             flows.errors = dict(sorted((times.errors | flows.errors).items()))
