@@ -32,6 +32,14 @@ def test_the_examples_train_a_model_that_catches_its_attack(examples):
     assert caught.get("benign", 0) < 0.02 * present["benign"]
 
 
+def test_the_examples_hunt_a_frame_as_its_file(examples):
+    def described(incidents):
+        return [(one["kind"], one["title"], one["first_seen"], one["related"]) for one in incidents]
+
+    assert "scan" in {one["kind"] for one in examples["incidents"]}
+    assert described(examples["incidents"]) == described(flowsieve.hunt(demo.FLOWS))
+
+
 def test_the_command_trains_the_same_model_from_files(examples, demo_flows):
     folder, learning = examples["folder"], demo_flows[::2]
     learning.filter(label="benign").drop("label").write_csv(folder / "flows.csv")

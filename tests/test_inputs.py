@@ -10,8 +10,10 @@ import pytest
 from flowsieve import demo
 from flowsieve.errors import UnreadableFlows, WrongMeter
 from flowsieve.flows import Flows
+from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.flows.table import FLOW_TABLE
 from flowsieve.inputs import batches, read, read_as
+from flowsieve.lifecycle.training_set import load_training_set
 from flowsieve.sources.decoder import Decoder
 from flowsieve.sources.registry import flow_table
 
@@ -37,8 +39,8 @@ def table(tmp_path):
     return tmp_path / "table.csv"
 
 
-def decoded(flows, decoder=None):
-    pieces = list(batches(flows, decoder or Decoder(), labels=True))
+def decoded(flows, decoder=None, options=DEFAULT_OPTIONS):
+    pieces = list(batches(flows, decoder or Decoder(), True, options))
     whole = pieces[0]._replace(flows=Flows.concat([one.flows for one in pieces]))
     assert {one.source for one in pieces} == {whole.source}
     return whole
@@ -115,6 +117,34 @@ def test_unreadable_rows_are_left_out_with_a_warning(tmp_path, caplog):
     )
     assert read(tmp_path / "bad.csv").height == ROWS - 1
     assert "left out 1 rows" in caplog.text and "'oops'" in caplog.text
+
+
+def test_a_long_file_and_its_frame_give_training_the_same_rows(tmp_path):
+    # Wide, so that the file comes in smaller pieces than the frame. Its last category comes late.
+    long = TABLE.sample(12_000, with_replacement=True, seed=0).with_columns(
+        *(pl.col("duration").alias(f"gap_{number}") for number in range(60)),
+        kind=pl.when(pl.int_range(12_000) < 11_900).then(pl.lit("a")).otherwise(pl.lit("late")),
+    )
+    long.write_csv(tmp_path / "long.csv")
+    file, frame = load_training_set([tmp_path / "long.csv"]), load_training_set([read(long)])
+    assert file.schema == frame.schema and file.schema.categories["kind"] == ("a", "late")
+    np.testing.assert_array_equal(file.benign.values, frame.benign.values)
+    np.testing.assert_array_equal(file.benign.times, frame.benign.times)
+
+
+def test_options_for_a_meters_file_leave_a_frame_from_read_alone(table):
+    options = ReadOptions.of("month-first", "+05:30", ["src_ip=client"])
+    assert flow_table(decoded(read(table), options=options)).equals(flow_table(decoded(table)))
+
+
+def test_a_frame_keeps_the_times_of_files_whose_clocks_disagree(table, tmp_path):
+    TABLE.head(30).with_columns(ts=pl.int_range(30)).write_csv(unset := tmp_path / "unset.csv")
+    TABLE.head(30).drop("ts").write_csv(untimed := tmp_path / "untimed.csv")
+    flows = read([table, unset, untimed])
+    for form in (flows, flows.to_pandas()):
+        again = decoded(form)
+        assert not again.flows.errors and flow_table(again)["start"].equals(flows["start"])
+    assert (flows["start"].dt.year() == 1970).sum() == flows["start"].null_count() == 30
 
 
 def test_a_long_frame_comes_in_bounded_pieces():

@@ -31,12 +31,15 @@ def meter_of(source: str) -> str:
 
 def from_pandas(frame: Any) -> pl.DataFrame:
     """Column by column, since `pl.from_pandas` needs pyarrow for text."""
-    return pl.DataFrame(
-        pl.Series(str(name), cells.to_numpy(), nan_to_null=True)
-        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf"
-        else pl.Series(str(name), cells.astype("string").to_numpy(object, na_value=None).tolist())
-        for name, cells in frame.items()
-    )
+    return pl.DataFrame(_from_series(cells).alias(str(name)) for name, cells in frame.items())
+
+
+def _from_series(cells: Any) -> pl.Series:
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf":
+        return pl.Series(cells.to_numpy(), nan_to_null=True)
+    if getattr(cells.dtype, "tz", None) is not None:
+        return pl.Series(cells.to_numpy("datetime64[us]")).dt.replace_time_zone("UTC")
+    return pl.Series(cells.astype("string").to_numpy(object, na_value=None).tolist())
 
 
 def to_frame(table: Table, decoded: Decoded) -> pl.DataFrame:
@@ -90,6 +93,20 @@ def _holds_counts(column: pl.Series) -> bool:
     if not column.dtype.is_float():
         return False
     return ((column == column.floor()) & (column.abs() < _LARGEST_COUNT)).all()
+
+
+def from_log(sample: pl.DataFrame, source: str) -> pl.DataFrame:
+    """A service's sample as a frame that knows its source and times, as one from `read` does."""
+    # The log has the flow table's protocol only where the source has no measurement of that name.
+    endpoints = [name for name in _ENDPOINTS if sample.schema.get(name) == FLOW_TABLE[name]]
+    return sample.select(
+        *endpoints,
+        pl.exclude(*endpoints, "timestamp").name.prefix(f"{source}."),
+        source=pl.lit(source),
+        start=(pl.col("timestamp") * 1e6).round().cast(pl.Int64).cast(FLOW_TABLE["start"]),
+        answered=None,
+        midstream=None,
+    )
 
 
 def is_read(frame: pl.DataFrame) -> bool:

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,11 +18,12 @@ from flowsieve.flows import Flows, Schema
 from flowsieve.flows.meters import METERS, wrong_meter
 from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.logs import printable
+from flowsieve.sources import cicflowmeter
 from flowsieve.sources.decoder import Decoder
 from flowsieve.sources.folders import flow_files
 from flowsieve.sources.formats.cells import Table, to_flows
 from flowsieve.sources.formats.files import naming, read_flows, read_tables
-from flowsieve.sources.logs import LOGS
+from flowsieve.sources.logs import LOGS, log_of
 from flowsieve.sources.registry import head_tables
 from flowsieve.sources.source import Decoded
 from flowsieve.sources.tables import as_table, renamed, unpaired, whole_input
@@ -71,10 +73,11 @@ def batches(
         if isinstance(one, Path):
             yield from decoder.decode_file(one, labels, options)
             continue
+        own = _options_for(one, options)
         for source, part in _sources_of(one):
-            first = decoder.source_of(head_tables(_slices(part, options)), source)
-            for batch in _read_frame(part, first.schema, labels, options):
-                yield first._replace(flows=timed(batch, first.meter, options))
+            first = decoder.source_of(head_tables(_slices(part, own)), source)
+            for batch in _read_frame(part, source, first.schema, labels, own):
+                yield first._replace(flows=timed(batch, first.meter, own))
 
 
 def read_as(
@@ -87,14 +90,34 @@ def read_as(
             continue
         for source, part in frames.by_source(one):
             _check_source(source, schema)
-            yield from _read_frame(part, schema, labels, options)
+            yield from _read_frame(part, source, schema, labels, _options_for(one, options))
 
 
 def tables(one: Input, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Table]:
     """Its cells under the meter's own column names, for when there is no schema yet."""
     if isinstance(one, Path):
         return read_tables(one, options)
+    options = _options_for(one, options)
     return (table for _, part in frames.by_source(one) for table in _slices(part, options))
+
+
+def head(one: Input, rows: int, options: ReadOptions = DEFAULT_OPTIONS) -> list[Table]:
+    """The start of an input, for `infer_schema`.
+
+    A table's columns and categories are chosen from its cells, so these are counted in rows.
+    Counted in pieces, a CSV file and a frame of the same flows would give different models.
+    """
+    pieces = tables(one, options)
+    found = head_tables(pieces)
+    if not found or log_of(found[0].header) or cicflowmeter.recognises(found[0].header):
+        return found
+    kept = []
+    for table in chain(found, pieces):
+        errors = {row: reason for row, reason in table.errors.items() if row < rows}
+        kept.append(replace(table, cells=table.cells.head(rows), errors=errors))
+        if (rows := rows - table.cells.height) <= 0:
+            break
+    return kept
 
 
 def read(
@@ -118,7 +141,7 @@ def read(
             parts += _to_frames(one, None, settled(one, options))
         else:
             for source, part in _sources_of(one):
-                parts += _to_frames(part, source, options)
+                parts += _to_frames(part, source, _options_for(one, options))
     if not parts:
         raise UnreadableFlows("There are no flows to read. Give a file, a folder or a dataframe.")
     return frames.joined(parts)
@@ -129,10 +152,10 @@ def _to_frames(one: Input, source: str | None, options: ReadOptions) -> list[pl.
     pieces = (
         read_tables(one, options, quiet=False) if isinstance(one, Path) else tables(one, options)
     )
-    head = head_tables(pieces)
+    start = head_tables(pieces)
     with naming(name):
-        first = Decoder().source_of(head, source)
-    pieces, schema = chain(head, pieces), first.schema
+        first = Decoder().source_of(start, source)
+    pieces, schema = chain(start, pieces), first.schema
     if first.meter in LOGS:
         pieces = (as_table(flows, schema) for flows in read_as(one, schema, True, options))
     # Whether a blank spoils a row is for whichever model reads it to say.
@@ -152,6 +175,11 @@ def _to_frames(one: Input, source: str | None, options: ReadOptions) -> list[pl.
     return parts
 
 
+def _options_for(frame: pl.DataFrame, options: ReadOptions) -> ReadOptions:
+    """What is said of a meter's columns and times is not meant for a frame that has been read."""
+    return ReadOptions(labels=options.labels) if frames.is_read(frame) else options
+
+
 def _sources_of(frame: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]]:
     """Each source once, however their rows are mixed."""
     if frames.is_read(frame) and frame["source"].n_unique() > 1:
@@ -165,12 +193,22 @@ def _slices(frame: pl.DataFrame, options: ReadOptions) -> Iterator[Table]:
 
 
 def _read_frame(
-    frame: pl.DataFrame, schema: Schema, labels: bool, options: ReadOptions
+    frame: pl.DataFrame, source: str | None, schema: Schema, labels: bool, options: ReadOptions
 ) -> Iterator[Flows]:
     pieces = (unpaired(table, schema, labels, options) for table in _slices(frame, options))
+    if source is not None:
+        pieces = (_with_times_read(flows) for flows in pieces)
     for flows in whole_input(pieces, schema, "DataFrame"):
         schema.check_meter(flows.values)
         yield flows
+
+
+def _with_times_read(flows: Flows) -> Flows:
+    """Judged again as one column, the times of several files could rule each other out."""
+    times = flows.identity["timestamp"]
+    if isinstance(times, pl.Series) and times.dtype == pl.Float64:
+        flows.identity["timestamp"] = times.to_numpy(writable=True)
+    return flows
 
 
 def _check_source(source: str | None, schema: Schema) -> None:

@@ -15,16 +15,18 @@ from flowsieve.flows.labels import BENIGN, UNNAMED_ATTACK, check_ordinary
 from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.flows.schema import Matrix, Schema
 from flowsieve.flows.times import Times
-from flowsieve.inputs import Input, expand, read_as, tables
+from flowsieve.inputs import Input, expand, head, read_as
 from flowsieve.logs import printable
 from flowsieve.sources.formats.files import naming
-from flowsieve.sources.registry import head_tables, infer_schema
+from flowsieve.sources.registry import infer_schema
 from flowsieve.sources.timing import settled, times_of
 
 #: Rows kept of each kind. Longer inputs are sampled evenly as they are read.
 MAX_ROWS_KEPT = 200_000
 MAX_FAMILIES = 500
 _UNLABELLED = ""
+# The first rows of the first files, which decide a table's columns and categories.
+_HEAD_ROWS = 225_000
 
 log = logging.getLogger(__name__)
 
@@ -162,7 +164,8 @@ def load_training_set(
         *((path, BENIGN) for path in expand(benign, options)),
         *((path, UNNAMED_ATTACK) for path in expand(attacks, options)),
     ]
-    heads = [table for path, _ in sources[:16] for table in head_tables(tables(path, options))]
+    rows = _HEAD_ROWS // min(max(len(sources), 3), 16)
+    heads = [table for path, _ in sources[:16] for table in head(path, rows, options)]
     if not heads:
         raise UnreadableFlows("There are no flows to train on.")
     schema, left_out = infer_schema(heads)
