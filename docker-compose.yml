@@ -64,6 +64,8 @@ services:
       FLOWSIEVE_EVE: "-"
       FLOWSIEVE_FLOW_LOG_MB: ${FLOWSIEVE_FLOW_LOG_MB:-}
       FLOWSIEVE_FLOW_LOG_DAYS: ${FLOWSIEVE_FLOW_LOG_DAYS:-}
+      FLOWSIEVE_HISTORY_MB: ${FLOWSIEVE_HISTORY_MB:-}
+      FLOWSIEVE_HOME_NET: ${FLOWSIEVE_HOME_NET:-}
     ports: ["127.0.0.1:${FLOWSIEVE_PORT:-8000}:8000"]
     networks: [default, store]
     volumes:

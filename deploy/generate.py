@@ -81,6 +81,7 @@ def security() -> list[Any]:
         "targetBlank": True,
     }
     silence = "time() - max by (sensor) (flowsieve_sensor_last_seen_timestamp_seconds)"
+    unscored = "max by (sensor) (flowsieve_sensor_unscored)"
     sent = "rate(flowsieve_sensor_flows_total[$__rate_interval])"
     colours = heatmap.HeatmapColorOptions().mode(HeatmapColorMode.SCHEME).scheme("Oranges")
     scores = Dataquery().ref_id("A").expr(rate("flowsieve_score_bucket", "le")).range()
@@ -124,10 +125,11 @@ def security() -> list[Any]:
             "Threshold",
             "none",
             {
-                "Live": "max(flowsieve_threshold)",
+                "{{source}}": "max by (source) (flowsieve_source_threshold)",
                 "Calibrated": "max(flowsieve_threshold_anchor)",
                 "Cap": "max(flowsieve_threshold_cap)",
             },
+            "Each source's live threshold. The other two lines are the latest model's.",
         ),
         rows(
             "Features furthest from the training data",
@@ -141,6 +143,7 @@ def security() -> list[Any]:
             {"{{sensor}}": f"max by (sensor) ({sent})"},
         ),
         rows("Sensors", f"sort_desc({silence})", "sensor", value="Silent for").unit("s"),
+        rows("Scoring by sensor", f"sort_desc({unscored})", "sensor", value="1 if unscored"),
         lines("Verdicts", "short", {"{{verdict}}": "max by (verdict) (flowsieve_verdicts)"}),
     ]
 
@@ -179,7 +182,7 @@ def health() -> list[Any]:
             "cps",
             {
                 "Scored": rate("flowsieve_flows_scored_total"),
-                "Kept in learning mode": rate("flowsieve_flows_unscored_total"),
+                "With no model": rate("flowsieve_flows_unscored_total"),
                 "Rejected": rate("flowsieve_flows_rejected_total"),
                 "Suppressed": rate("flowsieve_flows_suppressed_total"),
             },
@@ -215,7 +218,20 @@ def health() -> list[Any]:
         ),
         lines("Memory", "bytes", {"{{instance}}": f"process_resident_memory_bytes{jobs}"}),
         lines("Dropped", "cps", {"{{what}}": rate("flowsieve_dropped_total", "what")}),
-        rows("Models", "flowsieve_model_info", "instance", "model", "meter", "device").span(24),
+        lines(
+            "Detections behind the flows",
+            "s",
+            {"Delay": "max(flowsieve_detections_delay_seconds)"},
+            "How long totals wait before they can open an incident.",
+        ),
+        lines(
+            "Running the detections",
+            "short",
+            {"{{instance}}": "flowsieve_detections_leader"},
+            "One process at a time should be at 1.",
+        ),
+        lines("History size", "bytes", {"History": "max(flowsieve_history_bytes)"}),
+        rows("Models", "flowsieve_model_info", "instance", "source", "model", "device").span(24),
     ]
 
 

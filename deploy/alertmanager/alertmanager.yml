@@ -30,6 +30,11 @@ inhibit_rules:
     target_matchers: [alertname="FlowsieveSensorSilent"]
   - source_matchers: [alertname="FlowsieveStoreDown"]
     target_matchers: [alertname=~"FlowsieveStreamLag|FlowsieveModelsDiffer"]
+  - source_matchers: [alertname="FlowsieveStoreDown"]
+    target_matchers: [alertname=~"FlowsieveDetectionsBehind|FlowsieveTotalsDropped"]
+  - source_matchers: [alertname="FlowsieveSensorSilent"]
+    target_matchers: [alertname="FlowsieveSensorUnscored"]
+    equal: [sensor]
   # These three keep their last value while no flows arrive.
   - source_matchers: [alertname="FlowsieveFeedSilent"]
     target_matchers: [alertname=~"FlowsieveAlertStorm|FlowsieveDrift|FlowsieveThresholdAtCap"]

@@ -201,6 +201,89 @@ tests:
         expr: count without (alertname, alertstate) (ALERTS{alertname="FlowsieveModelsDiffer", alertstate="firing"})
         exp_samples: [{labels: '{severity="warning"}', value: 1}]
 
+  - name: each source has a model of its own, and only replicas that disagree on one differ
+    interval: 1m
+    input_series:
+      - series: flowsieve_model_info{instance="a", source="zeek", model="z"}
+        values: 1x50
+      - series: flowsieve_model_info{instance="b", source="zeek", model="z"}
+        values: 1x50
+      - series: flowsieve_model_info{instance="a", source="legacy", model="old"}
+        values: 1x50
+      - series: flowsieve_model_info{instance="b", source="legacy", model="old"}
+        values: 1x29 stale
+      - series: flowsieve_model_info{instance="b", source="legacy", model="new"}
+        values: _x30 1x20
+    alert_rule_test:
+      - {eval_time: 29m, alertname: FlowsieveModelsDiffer}
+    promql_expr_test:
+      - eval_time: 46m
+        expr: count without (alertname, alertstate) (ALERTS{alertname="FlowsieveModelsDiffer", alertstate="firing"})
+        exp_samples: [{labels: '{severity="warning", source="legacy"}', value: 1}]
+
+  - name: an unscored sensor alerts beside a model, and not on the first day
+    interval: 1m
+    input_series:
+      - series: flowsieve_learning{instance="a"}
+        values: 1x29 0x30
+      - series: flowsieve_sensor_unscored{instance="a", sensor="core"}
+        values: 1x29 0x30
+      - series: flowsieve_sensor_unscored{instance="a", sensor="branch"}
+        values: 1x49 0x10
+      - series: flowsieve_sensor_unscored{instance="b", sensor="branch"}
+        values: 1x49 0x10
+    alert_rule_test:
+      - {eval_time: 29m, alertname: FlowsieveSensorUnscored}
+      - {eval_time: 44m, alertname: FlowsieveSensorUnscored}
+      - {eval_time: 51m, alertname: FlowsieveSensorUnscored}
+    promql_expr_test:
+      - eval_time: 46m
+        expr: count without (alertname, alertstate) (ALERTS{alertname="FlowsieveSensorUnscored", alertstate="firing"})
+        exp_samples: [{labels: '{severity="warning", sensor="branch"}', value: 1}]
+
+  - name: the detections may take a moment to change hands, and may not stay behind
+    interval: 1m
+    input_series:
+      - series: flowsieve_detections_delay_seconds{instance="a"}
+        values: 0 150 200 0 100x9 130+60x10
+      - series: flowsieve_detections_delay_seconds{instance="b"}
+        values: 0 150 200 0 100x9 130+60x10
+    alert_rule_test:
+      - {eval_time: 2m, alertname: FlowsieveDetectionsBehind}
+      - {eval_time: 18m, alertname: FlowsieveDetectionsBehind}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: count without (alertname, alertstate) (ALERTS{alertname="FlowsieveDetectionsBehind", alertstate="firing"})
+        exp_samples: [{labels: '{severity="critical"}', value: 1}]
+
+  - name: dropped totals page once, whichever replica dropped them
+    interval: 1m
+    input_series:
+      - series: flowsieve_dropped_total{instance="a", what="totals"}
+        values: 0x30
+      - series: flowsieve_dropped_total{instance="b", what="totals"}
+        values: 0x5 900x25
+    alert_rule_test:
+      - {eval_time: 5m, alertname: FlowsieveTotalsDropped}
+      - {eval_time: 6m, alertname: FlowsieveDataDropped}
+      - {eval_time: 25m, alertname: FlowsieveTotalsDropped}
+    promql_expr_test:
+      - eval_time: 6m
+        expr: count without (alertname, alertstate) (ALERTS{alertname="FlowsieveTotalsDropped", alertstate="firing"})
+        exp_samples: [{labels: '{severity="critical"}', value: 1}]
+
+  - name: one failed write of the history is not an outage
+    interval: 1m
+    input_series:
+      - series: flowsieve_history_up
+        values: 1 0 1 0x9
+    alert_rule_test:
+      - {eval_time: 7m, alertname: FlowsieveHistoryDown}
+    promql_expr_test:
+      - eval_time: 8m
+        expr: count without (alertname, alertstate) (ALERTS{alertname="FlowsieveHistoryDown", alertstate="firing"})
+        exp_samples: [{labels: '{severity="warning"}', value: 1}]
+
   - name: the service is down when its last replica is, whatever the workers do
     interval: 1m
     input_series:

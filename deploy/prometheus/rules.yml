@@ -63,6 +63,18 @@ groups:
             if it is gone for good.
           runbook: docs/monitoring.md#flowsievesensorsilent
 
+      - alert: FlowsieveSensorUnscored
+        # With no model at all, the service is learning, as it should on the first day.
+        expr: max by (sensor) (flowsieve_sensor_unscored) == 1 and on () min(flowsieve_learning) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No model scores the flows of sensor {{ $labels.sensor }}
+          description: >-
+            It sends another source than the running models'. Its flows are kept and its hosts
+            watched. Train a model for it, or check whether its meter has changed.
+          runbook: docs/monitoring.md#flowsievesensorunscored
+
       - alert: FlowsieveRowsRejected
         expr: >-
           sum(rate(flowsieve_flows_rejected_total[10m]))
@@ -137,13 +149,46 @@ groups:
           runbook: docs/monitoring.md#flowsievemodellost
 
       - alert: FlowsieveModelsDiffer
-        expr: count(count by (model) (flowsieve_model_info)) > 1
+        expr: count by (source) (count by (source, model) (flowsieve_model_info)) > 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Replicas are running {{ $value }} different models
+          summary: Replicas are running {{ $value }} different models for {{ $labels.source }}
           description: A flow's score depends on which replica gets it. Run `flowsieve install` again.
           runbook: docs/monitoring.md#flowsievemodelsdiffer
+
+  - name: flowsieve-detections
+    rules:
+      - alert: FlowsieveDetectionsBehind
+        expr: max(flowsieve_detections_delay_seconds) > 120
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The detections are {{ $value | humanizeDuration }} behind the flows
+          description: >-
+            Flows are scored, but incidents open and page that much later. Read the log of the
+            process that runs the detections, and check its CPU and disk.
+          runbook: docs/monitoring.md#flowsievedetectionsbehind
+
+      - alert: FlowsieveTotalsDropped
+        expr: sum(increase(flowsieve_dropped_total{what="totals"}[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Flows are being left out of the detections
+          description: >-
+            Their totals found no room, so an attack among them cannot page. The store is away,
+            or the detections are far behind.
+          runbook: docs/monitoring.md#flowsievetotalsdropped
+
+      - alert: FlowsieveHistoryDown
+        expr: min(flowsieve_history_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The history cannot be written
+          description: The console's notice gives the reason. Check the disk under --data.
+          runbook: docs/monitoring.md#flowsievehistorydown
 
   - name: flowsieve-service
     rules:
@@ -189,8 +234,8 @@ groups:
           runbook: docs/monitoring.md#flowsievestoreemptied
 
       - alert: FlowsieveDataDropped
-        # A store that evicts its least pressing incidents is working as intended.
-        expr: sum by (what) (increase(flowsieve_dropped_total{what!="incidents"}[15m])) > 0
+        # A store that evicts its least pressing incidents is working as intended. Totals page.
+        expr: sum by (what) (increase(flowsieve_dropped_total{what!~"incidents|totals"}[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Flowsieve is dropping {{ $labels.what }}

@@ -64,6 +64,12 @@ def test_pods_mount_only_their_own_secrets_and_init_makes_them_all(manifests, tm
         assert {item["key"] for item in secret["items"]} == needed[name] <= made
 
 
+def test_the_claim_has_room_for_the_history_and_the_flow_log(manifests):
+    (claim,) = (one for one in manifests if one["kind"] == "PersistentVolumeClaim")
+    caps = sum(Settings.model_fields[name].default for name in ("history_mb", "flow_log_mb"))
+    assert int(claim["spec"]["resources"]["requests"]["storage"].removesuffix("Gi")) * 1024 > caps
+
+
 def test_redis_is_the_one_that_compose_runs(manifests):
     (config,) = (one for one in manifests if one["kind"] == "ConfigMap")
     assert config["data"]["redis.conf"] == (ROOT / "deploy/redis/redis.conf").read_text()

@@ -26,7 +26,9 @@ def test_pages_and_warnings_part_ways_and_a_cause_mutes_its_symptoms(tmp_path, w
             ("StoreDown", "critical"),
             ("SevereIncident", "critical"),
             ("StreamLag", "critical"),
+            ("DetectionsBehind", "critical"),
             ("SensorSilent", "warning"),
+            ("SensorUnscored", "warning"),
             ("Drift", "warning"),
         )
         eventually(lambda: len(webhook.received) >= 3)
@@ -36,6 +38,7 @@ def test_pages_and_warnings_part_ways_and_a_cause_mutes_its_symptoms(tmp_path, w
             "FlowsieveDrift": "/warnings",
         }
         symptoms = {"FlowsieveStreamLag", "FlowsieveSensorSilent"}
+        symptoms |= {"FlowsieveDetectionsBehind", "FlowsieveSensorUnscored"}
         assert muted() == symptoms
 
         fire(("Down", "critical"), ("FeedSilent", "critical"))

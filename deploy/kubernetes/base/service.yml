@@ -12,13 +12,14 @@ metadata: {name: flow-log}
 spec:
   accessModes: [ReadWriteOnce]
   resources:
-    requests: {storage: 3Gi}
+    # The default caps of the history (8 GiB) and the flow log (2 GiB), and some to spare.
+    requests: {storage: 12Gi}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: flowsieve}
 spec:
-  # More replicas need the flow log's claim to be ReadWriteMany.
+  # More replicas need the claim for /data to be ReadWriteMany.
   replicas: 1
   strategy: {type: Recreate}
   selector:

@@ -1,4 +1,4 @@
-# Workers for the Redis stream. They share the service's flow log, so its claim is ReadWriteMany.
+# Workers for the Redis stream. They share the service's /data, so its claim is ReadWriteMany.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [workers.yml]
