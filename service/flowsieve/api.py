@@ -15,7 +15,7 @@ from flowsieve.feedback.verdicts import Verdict, load_verdicts
 from flowsieve.flows import Flows
 from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.flows.padding import PaddingCheck
-from flowsieve.inputs import Given, expand, read_as
+from flowsieve.inputs import Given, read_as
 from flowsieve.lifecycle.training import TrainingInputs, check_extra, train_model
 from flowsieve.model.bundle import Bundle
 from flowsieve.model.calibration import Scores
@@ -103,7 +103,7 @@ def train(
     from flowsieve_training.options import Options
 
     options = Options(false_alert_rate, seed, as_published)
-    inputs = TrainingInputs(expand(flows), expand(attacks), expand(benign), read_exports(verdicts))
+    inputs = TrainingInputs.of(flows, attacks, benign, read_exports(verdicts))
     if not inputs.flows and not inputs.benign:
         raise FlowsieveError("Training needs ordinary traffic. Give flows, or benign ones.")
     check_extra()

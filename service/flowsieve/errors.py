@@ -33,6 +33,10 @@ class TooLarge(FlowsieveError):
     """The input is past a stated limit."""
 
 
+class TooFewFlows(FlowsieveError):
+    """There is not enough ordinary traffic to train on."""
+
+
 class BadBundle(FlowsieveError):
     """A model bundle is missing, damaged or from a newer release."""
 

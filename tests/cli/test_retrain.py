@@ -12,8 +12,8 @@ import polars as pl
 import pytest
 
 from flowsieve.api import read_exports
-from flowsieve.cli.remote import with_logged
-from flowsieve.client import Client
+from flowsieve.lifecycle.remote import Remote
+from flowsieve.lifecycle.retraining import plan
 from flowsieve.lifecycle.training import TrainingInputs, gather
 from flowsieve.model.bundle import Bundle
 from tests.server.calls import flagged, labelled, score, verdict
@@ -60,7 +60,8 @@ def successor(server, demo_flows):
 
     def of(running, attacks=(), exports=()):
         given = TrainingInputs(attacks=attacks, exported=read_exports(exports))
-        inputs, notes = gather(with_logged(Client(server.url), given, running)[0], 0)
+        (job,) = plan(Remote(server.url), given)
+        inputs, notes = gather(replace(job.inputs, running=running), 0)
         data = inputs.data
         assert data.attacks.seen == len(data.attacks) == len(data.attack_names)
         names = tuple(data.attack_names)

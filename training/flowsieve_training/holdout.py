@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from flowsieve.errors import FlowsieveError
+from flowsieve.errors import TooFewFlows
 from flowsieve.flows import Matrix
 from flowsieve.lifecycle.training_set import Rows, TrainingSet
 
@@ -45,9 +45,9 @@ def divide(data: TrainingSet, random: np.random.Generator) -> tuple[Learning, He
     ordinary = np.concatenate([data.benign.values, data.unlabelled.values])
     different = len({row.tobytes() for row in ordinary})
     if different < MIN_ROWS:
-        raise FlowsieveError(
-            f"Training needs at least {MIN_ROWS} different benign or unlabelled flows, and these "
-            f"files hold {different}. Give some ordinary traffic: 20,000 flows or more is best."
+        raise TooFewFlows(
+            f"Training needs at least {MIN_ROWS} different benign or unlabelled flows, and was "
+            f"given {different}. Give some ordinary traffic: 20,000 flows or more is best."
         )
     # With few labels, more benign rows help the calibration more than they help the learning.
     can_spare_half = len(data.benign) >= 4 * ENOUGH_TRUSTED and 0 < len(data.attacks) < MANY_LABELS

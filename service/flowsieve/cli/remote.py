@@ -1,64 +1,31 @@
-"""What `train --from` and `install` ask of a running service."""
+"""What `train --from` and `install` print of a running service."""
 
-import tempfile
-import time
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
-import polars as pl
 from rich.console import Console
 from rich.table import Table
 
-from flowsieve.client import Client, Refused
-from flowsieve.errors import FlowsieveError
-from flowsieve.feedback.verdicts import Verdict, read_verdicts
+from flowsieve.client import Refused
+from flowsieve.flows.meters import source_name
 from flowsieve.lifecycle.comparison import Alerts, compare
-from flowsieve.lifecycle.training import TrainingInputs
+from flowsieve.lifecycle.remote import InService, Remote
+from flowsieve.logs import printable
 from flowsieve.model.bundle import Bundle
 
-_SWAP_SECONDS = 30
+
+def connect(url: str) -> Remote:
+    return Remote(url, lambda notice: print(f"Notice: {printable(notice)}", flush=True))
 
 
-def fetch_sample(client: Client, folder: Path) -> Path:
-    path = folder / "logged-flows.parquet"
-    path.write_bytes(client.call("GET", "/flows/sample").content)
-    return path
+def compare_with_running(remote: Remote, bundle: Bundle) -> bool:
+    """Print how it differs from its source's running model, and say whether it is clearly worse."""
+    source, logged = remote.source_of(bundle.manifest.schema), None
+    running = remote.model(source)
+    with suppress(Refused):  # The log is off, or holds none of this source's flows.
+        logged = remote.sample(source)
+    rows = compare(running, bundle, logged, remote.verdicts())
 
-
-def with_logged(
-    client: Client, given: TrainingInputs, running: Bundle | None
-) -> tuple[TrainingInputs, list[str]]:
-    inputs = replace(given, stored=fetch_verdicts(client), running=running)
-    try:
-        sample = pl.read_parquet(client.call("GET", "/flows/sample").content)
-    except Refused as refusal:
-        if not given.flows and not given.benign:
-            raise
-        return inputs, [f"The service gave no flows, so only the files were used. {refusal}"]
-    return replace(inputs, flows=[sample, *given.flows]), []
-
-
-def fetch_verdicts(client: Client) -> list[Verdict]:
-    return read_verdicts(client.call("GET", "/verdicts/export").content)
-
-
-def fetch_model(client: Client) -> Bundle | None:
-    if client.call("GET", "/model").json()["model"] is None:
-        return None
-    return Bundle.from_zip(client.call("GET", "/model/bundle").content)
-
-
-def compare_with_running(client: Client, bundle: Bundle) -> bool:
-    """Print how the two differ, and say whether the new one is clearly worse."""
-    running, verdicts = fetch_model(client), fetch_verdicts(client)
-    with tempfile.TemporaryDirectory() as folder:
-        log = None
-        with suppress(Refused):  # The log is off or empty.
-            log = fetch_sample(client, Path(folder))
-        rows = compare(running, bundle, log, verdicts)
-
+    print(f"For {source_name(source)}:")
     table = Table(
         "Flagged among", f"Running: {running.id if running else 'none'}", f"New: {bundle.id}"
     )
@@ -66,9 +33,11 @@ def compare_with_running(client: Client, bundle: Bundle) -> bool:
         table.add_row(row.title, _share(row.old), _share(row.new))
     Console(highlight=False).print(table)
     old, new = rows[0].old, rows[0].new
-    if new is None:
-        print("The new model cannot read the logged flows: they are another meter's.")
-    elif log is not None and old is not None:
+    if logged is None:
+        print("The service has logged no flows of this source.")
+    elif new is None:
+        print("The new model cannot read the logged flows: they lack some of its columns.")
+    elif old is not None:
         gained, lost = (new & ~old).sum(), (old & ~new).sum()
         print(f"Of the logged flows, {gained:,} would start to alert and {lost:,} would stop.")
     if worse := [row.title.lower() for row in rows if row.clearly_worse]:
@@ -76,26 +45,20 @@ def compare_with_running(client: Client, bundle: Bundle) -> bool:
     return bool(worse)
 
 
-def put_in_service(client: Client, bundle: Bundle, force: bool = False) -> None:
-    answer = client.call("PUT", "/model", content=bundle.zipped(), params={"force": force})
-    _await_replicas(client, answer.json())
+def put_in_service(remote: Remote, bundle: Bundle, force: bool = False) -> list[str]:
+    """The service's refusal, if any. It should not keep other sources' models out."""
+    try:
+        announce(remote.install(bundle, force))
+    except Refused as refusal:
+        return [str(refusal)]
+    return []
 
 
-def roll_back(client: Client) -> None:
-    _await_replicas(client, client.call("POST", "/model/rollback").json())
-
-
-def _await_replicas(client: Client, state: dict[str, Any]) -> None:
-    wanted, deadline = state["model"]["id"], time.monotonic() + _SWAP_SECONDS
-    while behind := [one["name"] for one in state["replicas"] if one["model"] != wanted]:
-        if time.monotonic() > deadline:
-            raise FlowsieveError(
-                f"Model {wanted} is installed, but these replicas have not taken it up: "
-                f"{', '.join(behind)}. Their logs say why."
-            )
-        time.sleep(0.2)
-        state = client.call("GET", "/model").json()
-    print(f"Model {wanted} is in service. Replicas running it: {len(state['replicas'])}.")
+def announce(done: InService) -> None:
+    print(
+        f"Model {done.model} is in service, for {done.source}. "
+        f"Replicas running it: {done.replicas}."
+    )
 
 
 def _share(alerts: Alerts | None) -> str:

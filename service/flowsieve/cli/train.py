@@ -2,22 +2,19 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from flowsieve.cli.options import Columns, Labels, TimeFormat, TimeZone
 from flowsieve.errors import FlowsieveError
 
-if TYPE_CHECKING:
-    from flowsieve.model.bundle import Bundle
-
 
 def train(
-    out: Annotated[Path, typer.Option(help="The folder to write the model to.")],
+    out: Annotated[Path, typer.Option(help="The model's folder. Several go in OUT/SOURCE.")],
     flows: Annotated[
         list[Path] | None,
-        typer.Argument(help="Files of your network's flows, with or without labels."),
+        typer.Argument(help="Files or folders of your network's flows, with or without labels."),
     ] = None,
     service: Annotated[
         str | None,
@@ -26,6 +23,10 @@ def train(
             metavar="URL",
             help="Take a service's logged flows, verdicts and training attacks.",
         ),
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option(help="With --from: train for this source alone.", show_default="each"),
     ] = None,
     verdicts: Annotated[
         list[Path] | None, typer.Option(help="A file of exported verdicts. May be repeated.")
@@ -59,7 +60,7 @@ def train(
     ] = False,
     time_format: TimeFormat = None,
     time_zone: TimeZone = None,
-    named_columns: Columns = None,
+    columns: Columns = None,
     labels: Labels = None,
 ) -> None:
     """Train a model on your own flows."""
@@ -67,89 +68,50 @@ def train(
         raise FlowsieveError("Give files of flows to train on, or a running service: --from URL.")
     if install and service is None:
         raise FlowsieveError("--install needs the service to install it on: --from URL.")
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
+    if source is not None and service is None:
+        raise FlowsieveError("--source picks among a service's logged flows, so it needs --from.")
     from flowsieve.api import read_exports
     from flowsieve.cli import remote
-    from flowsieve.client import Client
+    from flowsieve.cli.training_output import print_summary, progress_bar
     from flowsieve.flows.options import ReadOptions
-    from flowsieve.inputs import expand
-    from flowsieve.lifecycle.training import TrainingInputs, check_extra, train_model
+    from flowsieve.lifecycle.retraining import Job, plan, train_each
+    from flowsieve.lifecycle.training import TrainingInputs, check_extra
     from flowsieve.model.bundle import check_destination
+    from flowsieve.model.folders import check_replaceable, save_models
     from flowsieve_training.options import Options
 
-    reading = ReadOptions.of(time_format, time_zone, named_columns, labels)
     check_extra()
-    check_destination(out)
-    client = None if service is None else Client(service)
-    running = None if client is None else remote.fetch_model(client)
-    rate = Options.false_alert_rate
-    if running is not None:
-        rate = running.manifest.calibration.false_alert_rate
-    options = Options(rate if false_alert_rate is None else false_alert_rate, seed, as_published)
-    console = Console(stderr=True)
-    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=console, transient=True) as bar:
-        task = bar.add_task("", total=1)
+    # Only a run over every source may replace a folder of several models.
+    (check_replaceable if service and not source else check_destination)(out)
+    rate = Options.false_alert_rate if false_alert_rate is None else false_alert_rate
+    options = Options(rate, seed, as_published)
+    reading = ReadOptions.of(time_format, time_zone, columns, labels)
+    given = TrainingInputs.of(flows, attacks, benign, read_exports(verdicts), reading)
+    running = None if service is None else remote.connect(service)
+    jobs = [Job(given)] if running is None else plan(running, given, source, not drop_seed_attacks)
+    with progress_bar() as progress:
+        outcome = train_each(jobs, options, false_alert_rate is None, progress)
 
-        def report(step: str, done: float) -> None:
-            bar.update(task, description=step, completed=done)
-            if not console.is_terminal:  # A log cannot show a bar.
-                console.print(f"{done:4.0%} {step}", highlight=False)
-
-        inputs = TrainingInputs(
-            expand(flows, reading),
-            expand(attacks, reading),
-            expand(benign, reading),
-            read_exports(verdicts),
-            reading=reading,
-        )
-        unlogged: list[str] = []
-        if client is not None:
-            inputs, unlogged = remote.with_logged(
-                client, inputs, None if drop_seed_attacks else running
+    problems = list(outcome.failed)
+    folders = save_models([one.bundle for one in outcome.models], out)
+    for model, folder in zip(outcome.models, folders, strict=True):
+        print_summary(model.bundle, folder, model.notes)
+        if running is None:
+            continue
+        print()
+        worse = remote.compare_with_running(running, model.bundle)
+        if install and worse and not even_if_worse:
+            problems.append(
+                f"The new model for {model.bundle.manifest.schema.source} is clearly worse, so the "
+                "running one stays. If the change is meant, run this again with --even-if-worse."
             )
-        bundle, notes = train_model(inputs, options, report)
-    notes += unlogged
-    bundle.save(out)
-    _print_summary(bundle, out)
-    if running is not None and false_alert_rate is None:
-        notes.append(f"The false-alert rate, {rate:g}, is the running model's.")
-    for note in notes:
-        typer.echo(f"- {note}")
-    if client is None:
-        return
-    typer.echo()
-    worse = remote.compare_with_running(client, bundle)
-    if not install:
-        command = shlex.join(["flowsieve", "install", str(out), "--to", client.url])
-        typer.echo(f"\nTo put it in service: {command}")
-    elif worse and not even_if_worse:
-        raise FlowsieveError(
-            "The new model is clearly worse, so the running one stays. If the change is meant, "
-            "run this again with --even-if-worse."
-        )
-    else:
-        remote.put_in_service(client, bundle)
-
-
-def _print_summary(bundle: "Bundle", out: Path) -> None:
-    from flowsieve.flows.meters import METERS
-
-    manifest = bundle.manifest
-    summary, calibration = manifest.summary, manifest.calibration
-    typer.echo(f"Wrote model {bundle.id} to {out}\n")
-    facts = {
-        "Meter": f"{METERS[manifest.schema.meter]}, {len(manifest.schema.features)} features",
-        "Unlabelled flows": f"{summary['unlabelled_rows']:,}",
-        "Trusted benign flows": f"{summary['benign_rows']:,}",
-        "Labelled attacks": f"{summary['attack_rows']:,}",
-        "Threshold": f"{calibration.threshold:.3g}, "
-        f"for one false alert in {1 / calibration.false_alert_rate:,.0f} benign flows",
-    }
-    for name, fact in facts.items():
-        typer.echo(f"  {name:<22}{fact}")
-    typer.echo()
-    for note in manifest.notes:
-        typer.echo(f"- {note}")
+        elif install:
+            problems += remote.put_in_service(running, model.bundle)
+        print()
+    for reason in outcome.skipped:
+        print(reason)
+    if running is not None and not install:
+        command = shlex.join(["flowsieve", "install", str(out), "--to", running.url])
+        print(f"To put {'it' if len(folders) == 1 else 'them'} in service: {command}")
+    if problems:
+        raise FlowsieveError(" ".join(problems))

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.feedback.bank import Bank
 from flowsieve.feedback.verdicts import Verdict, judged
 from flowsieve.flows import Matrix, Schema
+from flowsieve.inputs import read_as
 from flowsieve.lifecycle.carryover import attacks_for, cleared
 from flowsieve.model.bundle import Bundle
 from flowsieve.model.model import Model
-from flowsieve.sources.formats.files import read_flows
 
 Alerts = NDArray[np.bool_]
 
@@ -40,13 +40,13 @@ class Row:
 
 
 def compare(
-    running: Bundle | None, new: Bundle, log: Path | None, verdicts: Sequence[Verdict]
+    running: Bundle | None, new: Bundle, log: pl.DataFrame | None, verdicts: Sequence[Verdict]
 ) -> list[Row]:
     """The logged flows come first. Verdicts are applied as they would be in service."""
     banks = [Bank(Model(bundle), verdicts) if bundle else None for bundle in (running, new)]
 
     def logged(schema: Schema) -> Iterable[Matrix]:
-        return (flows.values for flows in read_flows(log, schema)) if log else ()
+        return (flows.values for flows in read_as(log, schema))
 
     def trained_on(schema: Schema) -> Iterable[Matrix]:
         if running is not None and len(running.attacks):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flowsieve.errors import FlowsieveError
 from flowsieve.feedback.verdicts import Verdict
 from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
-from flowsieve.inputs import Input
+from flowsieve.inputs import Given, Input, expand
 from flowsieve.lifecycle.carryover import Carryover
 from flowsieve.lifecycle.labelling import VerdictLabels
 from flowsieve.lifecycle.training_set import load_training_set
@@ -32,6 +32,18 @@ class TrainingInputs:
     #: The model whose training attacks are carried over.
     running: Bundle | None = None
     reading: ReadOptions = DEFAULT_OPTIONS
+
+    @staticmethod
+    def of(
+        flows: Given,
+        attacks: Given,
+        benign: Given,
+        exported: Sequence[Verdict],
+        reading: ReadOptions = DEFAULT_OPTIONS,
+    ) -> "TrainingInputs":
+        """From paths, folders and frames as a caller has them."""
+        flows, attacks, benign = (expand(one, reading) for one in (flows, attacks, benign))
+        return TrainingInputs(flows, attacks, benign, exported, reading=reading)
 
 
 def check_extra() -> None:

@@ -17,6 +17,8 @@ import numpy as np
 
 from flowsieve.errors import BadBundle, FlowsieveError
 from flowsieve.flows import Matrix, Schema
+from flowsieve.flows.meters import METERS
+from flowsieve.frames import meter_of
 from flowsieve.limits import MAX_BODY_BYTES
 from flowsieve.model.calibration import Calibration
 
@@ -117,6 +119,11 @@ class Bundle:
 
     @staticmethod
     def load(folder: Path) -> "Bundle":
+        if several := models_under(folder):
+            raise BadBundle(
+                f"{folder} holds a model for each of several sources. Give one of them: "
+                f"{', '.join(map(str, several))}."
+            )
         if not (folder / MANIFEST).is_file():
             raise BadBundle(
                 f"{folder} is not a model: it has no {MANIFEST}. Give the folder that "
@@ -129,23 +136,33 @@ class Bundle:
             raise BadBundle(f"{folder}: {error}") from error
 
     def save(self, folder: Path) -> None:
-        """Write the whole bundle beside `folder`, and only then put it in its place."""
         check_destination(folder)
-        folder = folder.resolve()
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        work = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
-        fresh, previous = work / "fresh", work / "previous"
-        try:
-            fresh.mkdir()
-            for name, content in self.files().items():
-                (fresh / name).write_bytes(content)
-            if folder.exists():
-                folder.rename(previous)
-            fresh.rename(folder)
-        finally:
-            if previous.exists() and not folder.exists():
-                previous.rename(folder)
-            shutil.rmtree(work)
+        replace_folder(folder, {Path(name): content for name, content in self.files().items()})
+
+
+def replace_folder(folder: Path, files: Mapping[Path, bytes]) -> None:
+    """Write all of the files beside `folder`, and only then put them in its place."""
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    work = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
+    fresh, previous = work / "fresh", work / "previous"
+    try:
+        for name, content in files.items():
+            (fresh / name).parent.mkdir(parents=True, exist_ok=True)
+            (fresh / name).write_bytes(content)
+        if folder.exists():
+            folder.rename(previous)
+        fresh.rename(folder)
+    finally:
+        if previous.exists() and not folder.exists():
+            previous.rename(folder)
+        shutil.rmtree(work)
+
+
+def models_under(folder: Path) -> list[Path]:
+    """The subfolders that `train --from` writes for several sources, each named for its source."""
+    found = [] if (folder / MANIFEST).exists() else sorted(folder.glob(f"*/{MANIFEST}"))
+    return [path.parent for path in found if meter_of(path.parent.name) in METERS]
 
 
 def check_destination(folder: Path) -> None:

@@ -84,9 +84,8 @@ class FlowLog:
         return self._recent.folder.size + self._sample.folder.size
 
     def sources(self) -> dict[str, int]:
-        """How many flows of each source the saved sample holds."""
-        with self._lock:
-            return self._saved.sources()
+        """How many flows of each source the saved sample holds. It never waits for a write."""
+        return self._saved.sources()
 
     def sample(self, source: str, limit: int = MAX_FLOWS) -> pl.DataFrame:
         with self._lock:

@@ -95,7 +95,10 @@ class SavedSample:
                 frames.append(
                     pl.DataFrame({name: own[spelled[key]] for key, name in names.items()})
                 )
-        return pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame()
+        if not frames:
+            return pl.DataFrame()
+        # A blank was logged as NaN. It is a blank again here, so that a model learns to accept it.
+        return pl.concat(frames, how="vertical_relaxed").fill_nan(None)
 
     def _by_source(self) -> dict[Part, dict[Origin, str]]:
         """Flows that did not show their dialect count as the one that their sensor mostly shows."""
