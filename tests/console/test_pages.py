@@ -107,10 +107,11 @@ def test_polling_leaves_the_analyst_alone_and_rests_while_hidden(busy_server, vi
 def test_banners_and_silent_sensors(busy_server, visit):
     status = busy_server.http.get("/status").json()
     status["time"] += 3_600
-    status["threshold"] |= {"storm": True, "at_cap": True}
+    (source,) = status["sources"]
+    source["threshold"] |= {"storm": True, "at_cap": True}
     status["flow_log"]["problem"] = "No space left on device"
     status["store_losses"] = 1
-    status["drift"] = [{"feature": "flow_duration", "title": "Duration", "distance": 0.42}]
+    source["drift"] = [{"feature": "flow_duration", "title": "Duration", "distance": 0.42}]
     status["sensors"] = [status["sensors"][0] | {"name": "basement"}]
     console = visit(busy_server, "model")
     console.page.route("**/status?*", lambda route: route.fulfill(json=status))

@@ -31,7 +31,7 @@ export function bytes(value) {
 
 /** A feature's value in its unit. Categories, NaN and infinity arrive as text. */
 export function quantity(value, unit) {
-  if (typeof value !== "number") return value;
+  if (typeof value !== "number") return value === "" ? "none" : value;
   if (unit === "µs" && Math.abs(value) >= 1e6) return `${number(value / 1e6)} s`;
   if (unit === "µs" && Math.abs(value) >= 1e3) return `${number(value / 1e3)} ms`;
   return `${number(value)} ${value === 1 ? unit.replace(/^(packet|byte)s$/, "$1") : unit}`.trim();

@@ -4,6 +4,7 @@ import { count, dateTime, number, roughPercent } from "../format.js";
 import { incidentLink, link } from "../routes.js";
 import { ask } from "../widgets/dialog.js";
 import { badge, empty, heading, loaded, panel } from "../widgets/panel.js";
+import { withModels } from "../widgets/sources.js";
 import { suppressionsPanel } from "../widgets/suppressions.js";
 import { offsetOf, pager, table } from "../widgets/table.js";
 import { undoVerdict, verdictBadge } from "../widgets/verdict.js";
@@ -15,10 +16,10 @@ async function load() {
   return { ...verdicts, ...suppressions };
 }
 
-function trainingAttacksPanel(model) {
+function trainingAttacksPanel(model, several) {
   const attacks = Object.entries(model?.seed_attacks ?? {});
   return panel(
-    "Training attacks",
+    several ? `Training attacks of ${model.source}` : "Training attacks",
     "Labelled flows that the model was trained on",
     attacks.length
       ? h(
@@ -57,8 +58,9 @@ export default function bank({ act, refresh }) {
       () => undoVerdict(verdict).then(refresh),
     );
 
-  const columns = [
+  const columns = (several) => [
     ["Verdict", verdictBadge],
+    several && ["Source", (verdict) => verdict.source ?? "Any"],
     [
       "Name and effect",
       ({ name, incident, effect, flows }) => [
@@ -86,6 +88,7 @@ export default function bank({ act, refresh }) {
 
   function view({ content, status, query }) {
     const offset = offsetOf(query);
+    const several = status.sources.length > 1;
     const exchange = [
       h("input", { type: "file", accept: ".json", hidden: true, onchange: importFile }),
       h("button", { onclick: (event) => event.currentTarget.previousSibling.click() }, "Import"),
@@ -99,7 +102,7 @@ export default function bank({ act, refresh }) {
         loaded(content, ({ verdicts }) =>
           verdicts.length
             ? [
-                table(columns, verdicts.slice(offset, offset + PAGE)),
+                table(columns(several), verdicts.slice(offset, offset + PAGE)),
                 (offset > 0 || verdicts.length > PAGE) &&
                   pager(offset, PAGE, verdicts.length, (to) => link("bank", { offset: to })),
               ]
@@ -114,7 +117,9 @@ export default function bank({ act, refresh }) {
         ),
       ),
       suppressionsPanel(content, status.time, refresh),
-      trainingAttacksPanel(status.model),
+      status.model
+        ? withModels(status).map(({ model }) => trainingAttacksPanel(model, several))
+        : trainingAttacksPanel(null),
     ];
   }
 

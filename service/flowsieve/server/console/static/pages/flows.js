@@ -1,7 +1,8 @@
 import { get } from "../api.js";
 import { h, submitted, unchanging } from "../dom.js";
-import { bytes, count, number } from "../format.js";
+import { NONE, bytes, count, number } from "../format.js";
 import { go, link } from "../routes.js";
+import { noticeBanner } from "../widgets/banners.js";
 import { flowColumns, scoreCell } from "../widgets/flows.js";
 import { empty, field, heading, pending } from "../widgets/panel.js";
 import { table } from "../widgets/table.js";
@@ -13,12 +14,13 @@ const inUtc = (time) => time && `${time}Z`;
 
 async function load(query) {
   const period = { since: inUtc(query.since), until: inUtc(query.until) };
-  const { flows } = await get("flows", {
+  const { flows, notice } = await get("flows", {
     address: query.address,
+    site: query.site,
     ...period,
     limit: limitOf(query),
   });
-  return { query, flows };
+  return { query, flows, notice };
 }
 
 function results({ flows, query }) {
@@ -35,6 +37,11 @@ function results({ flows, query }) {
     table(
       [
         ...flowColumns(flows),
+        flows.some((flow) => flow.flowsieve_site) && [
+          "Site",
+          (flow) => flow.flowsieve_site || NONE,
+          "optional",
+        ],
         ["Sensor", (flow) => flow.flowsieve_sensor, "optional"],
         ["Score", (flow) => scoreCell(flow.flowsieve_score, flow.flowsieve_is_anomaly), "numeric"],
       ],
@@ -64,7 +71,9 @@ export default function flows({ refresh }) {
     else go("flows", query);
   }
 
-  function view({ content, status: { flow_log: log }, query }) {
+  function view({ content, status: { flow_log: log, sensors, notices }, query }) {
+    const sites = [...new Set([...sensors.map((one) => one.site), query.site])].filter(Boolean);
+    const option = (site) => h("option", { key: site, selected: site === query.site }, site);
     const time = (name) =>
       h("input", { type: "datetime-local", step: 1, name, value: query[name] });
     const current = !content.error && content.data?.query === query;
@@ -88,10 +97,16 @@ export default function flows({ refresh }) {
             autocomplete: "off",
           }),
         ),
+        sites.length > 0 &&
+          field(
+            "Site",
+            h("select", { name: "site" }, h("option", { value: "" }, "Any"), sites.map(option)),
+          ),
         field("From, UTC", time("since")),
         field("To, UTC", time("until")),
         h("button.primary", "Search"),
       ),
+      current && !notices.includes(content.data.notice) && noticeBanner(content.data.notice),
       current
         ? unchanging(content.data, () => h("section.panel", results(content.data)))
         : h("section.panel", pending(content)),

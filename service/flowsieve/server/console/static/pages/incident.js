@@ -3,7 +3,7 @@ import { h } from "../dom.js";
 import { capitalised, clock, count, dateTime, duration, epoch, number, score } from "../format.js";
 import { driversTable, scoreFacts } from "../widgets/explanation.js";
 import { flowColumns, hostLink, measurements, scoreCell } from "../widgets/flows.js";
-import { severityBadge } from "../widgets/incidents.js";
+import { kindName, severityBadge } from "../widgets/incidents.js";
 import { badge, bar, empty, figure, heading, loaded, panel } from "../widgets/panel.js";
 import { askToSuppress } from "../widgets/suppressions.js";
 import { table } from "../widgets/table.js";
@@ -64,7 +64,8 @@ function findingsPanel({ findings, name }) {
 }
 
 function partiesPanel(incident) {
-  const host = (address) => hostLink(address, incident.first_seen, incident.last_seen);
+  const { site, first_seen, last_seen } = incident;
+  const host = (address) => hostLink(address, site, first_seen, last_seen);
   const list = (noun, { top, distinct }, show) => {
     const commonest = Object.entries(top)
       .sort((a, b) => b[1] - a[1])
@@ -197,6 +198,10 @@ export default function incident({ id, act, draw, refresh }) {
           " ",
           badge(capitalised(found.state)),
           " ",
+          badge(kindName(found)),
+          " ",
+          found.technique && [badge(`ATT&CK ${found.technique}`), " "],
+          found.site && [badge(["Site ", h("bdi", found.site)]), " "],
           h("span.address", found.id),
         ],
         h("button", { onclick: () => askToSuppress(found, now, refresh) }, "Suppress this"),

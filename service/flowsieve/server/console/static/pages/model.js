@@ -1,9 +1,10 @@
-import { get, send, url } from "../api.js";
+import { get, queryString, send, url } from "../api.js";
 import { h } from "../dom.js";
 import { ago, count, duration, number, percent, score } from "../format.js";
 import { ask } from "../widgets/dialog.js";
 import { learningPanel } from "../widgets/learning.js";
 import { badge, bar, empty, facts, heading, loaded, panel } from "../widgets/panel.js";
+import { chosenSource, sourceChoices } from "../widgets/sources.js";
 import { table } from "../widgets/table.js";
 
 const optional = (value, format) => (value == null ? null : format(value));
@@ -81,7 +82,8 @@ function driftPanel(drift) {
   );
 }
 
-function replicasPanel(content, { model, time }) {
+function replicasPanel(content, time, { source, model }) {
+  const runs = (replica) => replica.models[source];
   return panel(
     "Replicas",
     content.data && count(content.data.replicas.length, "replica"),
@@ -92,9 +94,9 @@ function replicasPanel(content, { model, time }) {
           [
             "Model",
             (replica) => [
-              h("span.address", replica.model ?? "None"),
+              h("span.address", runs(replica) ?? "None"),
               " ",
-              replica.model !== (model?.id ?? null) && badge("Differs", "warning"),
+              runs(replica) !== model?.id && badge("Differs", "warning"),
             ],
           ],
           ["Last seen", (replica) => ago(replica.seen, time)],
@@ -107,20 +109,23 @@ function replicasPanel(content, { model, time }) {
 }
 
 export default function modelPage({ refresh }) {
-  const rollBack = ({ previous }) =>
+  const rollBack = ({ previous, source }) =>
     ask(
       "Roll back the model?",
       h(
         "p",
-        `Every replica goes back to ${previous}. Verdicts carry over, and rolling back again returns to this one.`,
+        `Every replica goes back to ${previous} for ${source}. Verdicts carry over, and rolling back again returns to this one.`,
       ),
       "Roll back",
-      () => send("POST", "model/rollback").then(refresh),
+      () => send("POST", `model/rollback${queryString({ source })}`).then(refresh),
     );
 
-  function view({ content, status }) {
-    const { model } = status;
-    if (!model) return [heading("Model"), learningPanel(status), replicasPanel(content, status)];
+  function view({ content, status, query }) {
+    const chosen = chosenSource(status, query) ?? {};
+    const { source, model } = chosen;
+    const tabs = sourceChoices("model", status, source);
+    const replicas = replicasPanel(content, status.time, chosen);
+    if (!model) return [heading("Model"), tabs, learningPanel(status, tabs && chosen), replicas];
     return [
       heading(
         "Model",
@@ -128,7 +133,11 @@ export default function modelPage({ refresh }) {
           h("span.address", model.id),
           model.is_demo && ", the demo model, trained on simulated traffic",
         ],
-        h("a.button", { href: url("model/bundle"), download: `${model.id}.zip` }, "Download"),
+        h(
+          "a.button",
+          { href: url("model/bundle", { source }), download: `${model.id}.zip` },
+          "Download",
+        ),
         h(
           "button",
           {
@@ -139,6 +148,7 @@ export default function modelPage({ refresh }) {
           "Roll back",
         ),
       ),
+      tabs,
       h(
         "div.split",
         h(
@@ -151,12 +161,12 @@ export default function modelPage({ refresh }) {
               model.notes.map((note) => h("li", note)),
             ),
           ),
-          driftPanel(status.drift),
-          replicasPanel(content, status),
+          driftPanel(chosen.drift),
+          replicas,
         ),
         h(
           "div.stack",
-          thresholdPanel(status.threshold),
+          thresholdPanel(chosen.threshold),
           calibrationPanel(model),
           trainingPanel(model),
         ),

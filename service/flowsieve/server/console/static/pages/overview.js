@@ -8,18 +8,19 @@ import { incidentTable } from "../widgets/incidents.js";
 import { learningPanel } from "../widgets/learning.js";
 import { empty, figure, heading, loaded, panel } from "../widgets/panel.js";
 import { sensorsPanel } from "../widgets/sensors.js";
+import { sourcesPanel, withModels } from "../widgets/sources.js";
 import { total, trafficPanel, windowChoices } from "../widgets/traffic.js";
 
 const SHOWN = 8;
 
 function figures(status) {
   const {
-    model,
-    threshold,
-    bank,
     flow_log: log,
     incidents: { open },
   } = status;
+  const modelled = withModels(status);
+  const scored = sum(status.score_counts);
+  const inBanks = (name) => sum(modelled.map((one) => one.bank[name]));
   const [flows, flagged, rejected] = ["flows", "flagged", "rejected"].map((name) =>
     total(status, name),
   );
@@ -38,22 +39,28 @@ function figures(status) {
       known(number(rate)),
       known(`${number(flows)} in this period${rejected ? `, ${number(rejected)} rejected` : ""}`),
     ),
-    model
+    modelled.length
       ? [
           figure(
             "Flagged",
-            known(flows ? percent(flagged / flows) : NONE),
+            known(scored ? percent(flagged / scored) : NONE),
             known(`${count(flagged, "flow")} in this period`),
           ),
-          figure(
-            "Threshold",
-            score(threshold.value),
-            `for ${percent(model.false_alert_rate)} false alerts`,
-          ),
+          status.sources.length > 1
+            ? figure(
+                "Sources with a model",
+                `${modelled.length} of ${status.sources.length}`,
+                "each has its own threshold",
+              )
+            : figure(
+                "Threshold",
+                score(modelled[0].threshold.value),
+                `for ${percent(modelled[0].model.false_alert_rate)} false alerts`,
+              ),
           figure(
             "Attack flows in the bank",
-            number(bank.size),
-            `${count(bank.matchers, "matcher")} from verdicts`,
+            number(inBanks("size")),
+            `${count(inBanks("matchers"), "matcher")} from verdicts`,
           ),
         ]
       : log && [
@@ -64,15 +71,21 @@ function figures(status) {
   );
 }
 
-function scoresPanel({ score_edges, score_counts, threshold, store_problem }) {
+function scoresPanel(status) {
+  const { score_edges, score_counts, store_problem } = status;
+  const thresholds = withModels(status).map((one) => one.threshold.value);
   return panel(
     "Score distribution",
     "Flows, log scale",
     sum(score_counts)
       ? h(
           "div.body",
-          scoreChart(score_edges, score_counts, threshold.value),
-          h("p.muted.caption", "A score of 3 means that one benign flow in 1,000 scores as high."),
+          scoreChart(score_edges, score_counts, Math.min(...thresholds)),
+          h(
+            "p.muted.caption",
+            "A score of 3 means that one benign flow in 1,000 scores as high.",
+            thresholds.length > 1 && " All sources are shown, with the lowest of their thresholds.",
+          ),
         )
       : store_problem
         ? empty("Scores are unknown", "They are kept in the store, which is down.")
@@ -111,6 +124,7 @@ export default function overview({ refresh }) {
       heading("Overview", null, windowChoices(query)),
       isDemo && demoGuide(content.data?.guide, status.bank),
       figures(status),
+      status.sources.length > 1 && sourcesPanel(status),
       h(
         "div.split",
         status.model

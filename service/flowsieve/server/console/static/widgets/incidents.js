@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { ago, capitalised, dateTime, number, score } from "../format.js";
+import { NONE, ago, capitalised, dateTime, number, score } from "../format.js";
 import { incidentLink } from "../routes.js";
 import { badge } from "./panel.js";
 import { table } from "./table.js";
@@ -7,6 +7,8 @@ import { table } from "./table.js";
 const TONES = { high: "danger", medium: "warning", low: "" };
 
 export const severityBadge = ({ severity }) => badge(capitalised(severity), TONES[severity]);
+
+export const kindName = ({ kind }) => capitalised(kind.replaceAll("_", " "));
 
 /** The brief form has fewer columns, and gives times relative to `now`. */
 export function incidentTable(incidents, { brief = false, now } = {}) {
@@ -17,10 +19,13 @@ export function incidentTable(incidents, { brief = false, now } = {}) {
       Object.values(incident.findings)[0]?.text ?? (incident.name && "Matches a confirmed attack."),
     ),
   ];
+  const hasSites = incidents.some((incident) => incident.site);
   return table(
     [
       ["Severity", severityBadge],
+      ["Kind", kindName, "optional"],
       ["Incident", summary, "wide"],
+      !brief && hasSites && ["Site", (incident) => incident.site || NONE, "optional"],
       !brief && ["State", (incident) => capitalised(incident.state), "optional"],
       brief
         ? ["Flows", (incident) => number(incident.flows + incident.related), "numeric"]

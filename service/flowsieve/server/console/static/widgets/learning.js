@@ -19,6 +19,10 @@ function gathered(log) {
       "The flow log is off, so nothing is gathered. Restart with --flow-log-mb above 0.",
     );
   }
+  // Hours are counted over all sources together.
+  if (log.sample_hours == null) {
+    return h("p", `${count(log.sample_flows, "flow")} kept for training so far.`);
+  }
   return [
     h(
       "p",
@@ -29,13 +33,17 @@ function gathered(log) {
   ];
 }
 
-export function learningPanel({ sensors, flow_log }) {
+/** `only` is one source of several, for the steps to be about it alone. */
+export function learningPanel({ sensors, flow_log }, only) {
   const address = BASE.href.replace(/\/$/, "");
-  const meters = [...new Set(sensors.map((sensor) => sensor.meter_name))];
+  const meters = only ? [only.name] : [...new Set(sensors.map((sensor) => sensor.meter_name))];
+  const log = flow_log && only ? { sample_flows: only.sample_flows } : flow_log;
+  const which = only ? ` --source ${only.source}` : "";
+  const folder = only ? `model-${only.source}` : "model";
   const command = (text) => h("pre.command", { tabindex: 0 }, `flowsieve ${text}`);
   return panel(
     "Learning mode",
-    "There is no model yet, so flows are kept but not scored",
+    `There is no model${only ? ` for ${only.source}` : ""} yet, so flows are kept but not scored`,
     h(
       "ol.steps",
       step(
@@ -46,20 +54,19 @@ export function learningPanel({ sensors, flow_log }) {
           meters.length ? `Receiving from: ${meters.join("; ")}.` : "Nothing has arrived yet.",
           " PATH is the file or folder that your meter writes.",
         ),
-        meters.length > 1 &&
-          h("p.problem", "One model serves one meter. Use the same one on every sensor."),
+        meters.length > 1 && h("p", "The commands below give each source a model of its own."),
         command(`watch PATH --to ${address}`),
       ),
-      step("Gather a week of traffic", flow_log?.sample_hours >= WEEK_HOURS, gathered(flow_log)),
-      step("Train a model on it", false, command(`train --from ${address} --out model`)),
+      step("Gather a week of traffic", log?.sample_hours >= WEEK_HOURS, gathered(log)),
+      step("Train a model on it", false, command(`train --from ${address}${which} --out ${folder}`)),
       step(
         "Put it in service",
         false,
-        command(`install model --to ${address}`),
+        command(`install ${folder} --to ${address}`),
         h(
           "p",
           "Then give it its first labels in ",
-          h("a", { href: link("review") }, "Review"),
+          h("a", { href: link("review", { source: only?.source }) }, "Review"),
           ".",
         ),
       ),

@@ -17,6 +17,9 @@ const clockError = ({ clock_error }) =>
 export const isSilent = (sensor, { time, store_problem }) =>
   !store_problem && time - epoch(sensor.last_seen) > SILENT_SECONDS;
 
+// With no model at all, the whole console says that it is learning.
+export const isUnscored = (sensor, { model }) => Boolean(model && sensor.unscored);
+
 export function sensorsPanel(status, refresh) {
   const { sensors, time, store_problem } = status;
   const retire = ({ name }) =>
@@ -31,10 +34,14 @@ export function sensorsPanel(status, refresh) {
       "Sensor and meter",
       (sensor) => [
         h("strong", sensor.name),
+        sensor.site && ` at ${sensor.site}`,
         " ",
         isSilent(sensor, status) && badge("Silent", "warning"),
         Math.abs(sensor.clock_error) > CLOCK_SECONDS && badge(clockError(sensor), "warning"),
+        " ",
+        isUnscored(sensor, status) && badge("Unscored", "warning"),
         h("div.muted", sensor.meter_name),
+        sensor.lacks.map((sentence) => h("div.caution", sentence)),
       ],
       "wide",
     ],
