@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from flowsieve.flows.columns import canonical
-from flowsieve.flows.meters import METERS
+from flowsieve.flows.meters import METERS, meter_of
 from flowsieve.flows.table import FLOW_TABLE, START
 from flowsieve.sources.formats.cells import Table, parse_numbers
 from flowsieve.sources.registry import flow_table
@@ -22,11 +22,6 @@ LABEL = "label"
 _ENDPOINTS = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol")
 # Above this, a float no longer holds every whole number.
 _LARGEST_COUNT = 2**53
-
-
-def meter_of(source: str) -> str:
-    """A key of `METERS` for any real source."""
-    return "table" if source.startswith("table-") else source
 
 
 def from_pandas(frame: Any) -> pl.DataFrame:

@@ -15,7 +15,7 @@ import polars as pl
 from flowsieve import frames
 from flowsieve.errors import UnreadableFlows
 from flowsieve.flows import Flows, Schema
-from flowsieve.flows.meters import METERS, wrong_meter
+from flowsieve.flows.meters import METERS, meter_of, wrong_meter
 from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.logs import printable
 from flowsieve.sources import cicflowmeter
@@ -213,6 +213,6 @@ def _with_times_read(flows: Flows) -> Flows:
 
 def _check_source(source: str | None, schema: Schema) -> None:
     """A few rows may not show their dialect, but a frame from `read` remembers it."""
-    meter = frames.meter_of(source or "")
+    meter = meter_of(source or "")
     if meter in METERS and meter != schema.meter and "unknown" not in (meter, schema.meter):
         raise wrong_meter(meter, schema.meter)

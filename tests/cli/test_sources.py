@@ -1,6 +1,9 @@
 """Training, installing and rolling back where sensors use several meters."""
 
+import json
 import shlex
+import shutil
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -10,16 +13,20 @@ from typer.testing import CliRunner
 import flowsieve
 from flowsieve import demo
 from flowsieve.cli import app
+from flowsieve.lifecycle import retraining
 from flowsieve.lifecycle.remote import Remote
 from flowsieve.lifecycle.retraining import plan
 from flowsieve.lifecycle.training import TrainingInputs, gather
 from flowsieve.model.bundle import Bundle
 from flowsieve.model.folders import load_models, save_models
-from tests.server.calls import labelled, score, verdict
+from flowsieve.store.protocol import META
+from flowsieve.store.sqlite import SqliteStore
+from tests.server.calls import incidents, labelled, score
 from tests.server.test_install import variant
-from tests.support import Server, eventually
+from tests.support import ROOT, Server, eventually
 
 OLD, NEW = "python", "python-seconds"
+FORMATS = ROOT / "tests/formats/v1"
 TINY = pl.DataFrame({"src_ip": "192.0.2.1", "bytes": range(10), "packets": range(10)})
 
 
@@ -102,7 +109,14 @@ def test_each_source_has_its_own_rate_verdicts_comparison_and_rollback(
     vague = labelled(demo_flows, "Beacon").head(4).with_columns(pkt_size_avg=0, flow_pkts_s=0)
     body = {"verdict": "attack", "name": "Vague", "source": NEW, "flows": vague.to_dicts()}
     server.http.post("/verdicts", json=body).raise_for_status()
-    verdict(server, "attack", labelled(demo_flows, "Beacon").tail(3), "Plain").raise_for_status()
+    undated = labelled(demo_flows, "Beacon").tail(3).with_columns(timestamp=pl.lit("3/5/2024 9:00"))
+    undated.write_csv(plain := tmp_path / "plain.csv")
+    command("verdicts", "add", "attack", plain, "--name", "Plain", "--to", server.url)
+    listed = command("verdicts", "list", "--to", server.url).splitlines()
+    assert [line.split()[-1] for line in listed] == [OLD, NEW]
+    in_seconds(benign).write_csv(other := tmp_path / "other.csv")
+    with pytest.raises(flowsieve.FlowsieveError, match="one verdict for each"):
+        command("verdicts", "add", "attack", plain, other, "--to", server.url)
     learnt = {}
     for job in plan(Remote(server.url), TrainingInputs(), carry_over=False):
         learnt[job.source] = job.rate, gather(job.inputs, 0)[0].data.attack_names
@@ -120,6 +134,45 @@ def test_each_source_has_its_own_rate_verdicts_comparison_and_rollback(
     assert first.id in command("install", "--rollback", "--source", NEW, "--to", server.url)
     assert models(server) == {OLD: again.id, NEW: first.id}
     assert np.isfinite(score(server, benign, sensor="old")["scores"]).all()
+
+
+def test_a_model_that_is_worse_does_not_hold_back_the_others(server, benign, monkeypatch, tmp_path):
+    score(server, benign, sensor="old")
+    score(server, in_seconds(benign.head(200)), sensor="new")
+    before, sound = models(server), for_new_meter()
+    # In the order of their flows' numbers. The first flags far more of them than the running one.
+    made = iter([variant(false_alert_rate=0.49), sound])
+    monkeypatch.setattr(retraining, "train_model", lambda *given: (next(made), []))
+    with pytest.raises(flowsieve.FlowsieveError, match=f"for {OLD} is clearly worse"):
+        command("train", "--from", server.url, "--out", tmp_path / "models", "--install")
+    assert models(server) == before | {NEW: sound.id}
+
+
+def test_rolling_back_to_another_meters_model_refuses_no_flows(tmp_path, demo_flows):
+    """The first release ran one model, so the one before it could be another meter's."""
+    server, running, earlier = Server(tmp_path), Bundle.load(FORMATS / "model"), for_new_meter()
+    server.data.mkdir()
+    shutil.copy(FORMATS / "store.sqlite", server.data)
+
+    def as_released(transaction):
+        pointer = {"serial": "1", "current": running.id, "previous": earlier.id, "over": []}
+        transaction.put(META, "model", json.dumps(pointer).encode())
+        for bundle in (running, earlier):
+            transaction.put("models", bundle.id, bundle.zipped())
+
+    with closing(SqliteStore(server.data / "store.sqlite")) as store:
+        store.transact("models", as_released)
+    with server:
+        assert earlier.id in command("install", "--rollback", "--source", NEW, "--to", server.url)
+        assert set(models(server).values()) == {running.id, earlier.id}
+        assert score(server, pl.read_csv(FORMATS / "flows.csv"))["model"] == running.id
+
+        scan = labelled(demo_flows, "Port scan")
+        assert set(score(server, scan, sensor="third")["scores"]) == {None}
+        assert len(server.http.get("/flows", params={"address": scan["src_ip"][0]}).json()["flows"])
+        (paged,) = incidents(server, q=scan["src_ip"][0])
+        assert (paged["kind"], paged["severity"]) == ("scan", "high")
+        eventually(lambda: server.metric('flowsieve_sensor_unscored{sensor="third"}') == 1)
 
 
 def test_a_replica_that_sees_only_its_own_flows_says_so(tmp_path, redis_server, benign):

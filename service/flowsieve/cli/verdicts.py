@@ -1,12 +1,11 @@
 import getpass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 from urllib.parse import quote
 
 from typer import Argument, Option, Typer
 
 from flowsieve.cli import options
-from flowsieve.errors import FlowsieveError
 from flowsieve.logs import printable
 
 if TYPE_CHECKING:
@@ -24,15 +23,20 @@ def _client(url: str) -> "Client":
 @app.command()
 def add(
     verdict: Literal["attack", "benign"],
-    flows: Annotated[list[Path] | None, Argument(help="Files of the flows to judge.")] = None,
+    flows: Annotated[
+        list[Path] | None, Argument(help="Files or folders of the flows to judge.")
+    ] = None,
     name: Annotated[str | None, Option(help="What to call matching flows.")] = None,
     incident: Annotated[str | None, Option(help="Judge an incident instead of files.")] = None,
     preview: Annotated[bool, Option("--preview", help="Only say what it would do.")] = False,
     to: options.Url = options.DEFAULT_URL,
 ) -> None:
     """Confirm an attack, or clear benign flows."""
+    from flowsieve.feedback.files import flow_objects
+
+    objects, source = flow_objects(flows) if flows else (None, None)
     request = {"verdict": verdict, "name": name, "incident": incident, "author": getpass.getuser()}
-    body = request | {"flows": _objects(flows) if flows else None}
+    body = request | {"flows": objects, "source": source}
     answer = (
         _client(to).call("POST", "/verdicts/preview" if preview else "/verdicts", json=body).json()
     )
@@ -42,30 +46,16 @@ def add(
     print(f"{effect['note']} Ordinary traffic affected: {effect['ordinary_share']:.3%}.")
 
 
-def _objects(paths: list[Path]) -> list[dict[str, Any]]:
-    from flowsieve.feedback.verdicts import check_count
-    from flowsieve.sources.formats.files import read_flows, read_tables
-    from flowsieve.sources.registry import infer_schema
-
-    objects: list[dict[str, Any]] = []
-    for path in paths:
-        schema = infer_schema([next(read_tables(path))])[0]
-        first = len(objects)
-        for flows in read_flows(path, schema):
-            for row, reason in flows.errors.items():
-                number = len(objects) - first + row + 1
-                raise FlowsieveError(f"{path}: flow {number:,} cannot be read: {reason}.")
-            check_count(len(objects) + len(flows))
-            objects += flows.objects(schema)
-    return objects
-
-
 @app.command("list")
 def list_verdicts(to: options.Url = options.DEFAULT_URL) -> None:
     """List the stored verdicts, newest first."""
     for one in _client(to).call("GET", "/verdicts").json()["verdicts"]:
         facts = f"{one['id']}  {one['created_at'][:19]}  {one['verdict']:6}  {one['flows']:5} flows"
-        print(printable(f"{facts}  {one['name']}  (by {one['author']})"))
+        print(
+            printable(
+                f"{facts}  {one['name']}  (by {one['author']})  {one['source'] or ''}".rstrip()
+            )
+        )
 
 
 @app.command()

@@ -138,6 +138,11 @@ class MeterTest:
         return sum(-count if meter in candidates else count for candidates, count in counts) > 0
 
 
+def meter_of(source: str) -> str:
+    """A key of `METERS` for any real source."""
+    return "table" if source.startswith("table-") else source
+
+
 def source_name(source: str) -> str:
     """A source in plain words."""
     return METERS.get(source) or f"{METERS['table']} ({source})"

@@ -13,7 +13,7 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.feedback.verdicts import Verdict
 from flowsieve.flows import Flows, Schema
 from flowsieve.flows.labels import BENIGN, UNNAMED_ATTACK
-from flowsieve.frames import meter_of
+from flowsieve.flows.meters import meter_of
 from flowsieve.sources.formats.objects import ObjectReader
 
 #: Attacks under rarer names than these are still learnt, with no name.

@@ -62,7 +62,7 @@ class Remote:
         tables = [one["source"] for one in self._get("/model")["models"] if one["meter"] == "table"]
         for source in tables if schema.meter == "table" else ():
             # A table keeps its source when its next model uses a few other columns.
-            if (running := self.model(source)) and schema.resembles(running.manifest.schema):
+            if (running := self.model(source)) and schema.has_source_of(running.manifest.schema):
                 return str(source)
         return schema.source
 

@@ -17,8 +17,7 @@ import numpy as np
 
 from flowsieve.errors import BadBundle, FlowsieveError
 from flowsieve.flows import Matrix, Schema
-from flowsieve.flows.meters import METERS
-from flowsieve.frames import meter_of
+from flowsieve.flows.meters import METERS, meter_of
 from flowsieve.limits import MAX_BODY_BYTES
 from flowsieve.model.calibration import Calibration
 
