@@ -313,3 +313,9 @@ def test_logs_with_few_fields_never_pass_for_unanswered():
 def test_an_icmp_error_is_no_attempt_to_connect(text, error, echo):
     tables = (flow_table(Decoder().decode(text.format(n).encode(), "csv")) for n in (error, echo))
     assert [table["midstream"].item() for table in tables] == [True, False]
+
+
+def test_records_far_apart_in_time_are_not_paired():
+    probe, later = (logs.Connection(logs.START + n, "a", 50_000, "b", 80) for n in (0, 900))
+    both = [probe._replace(kind="silent"), later]
+    assert found([Decoder().decode(logs.nfdump_csv(both).encode(), "csv")]) == expected(both)

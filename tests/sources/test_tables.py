@@ -186,3 +186,10 @@ def test_zeros_in_the_middle_of_a_file_are_one_bad_row(zeros, tmp_path):
     (path := tmp_path / "flows").write_bytes(b"".join([*lines[:9], bytes(zeros), *lines[9:]]))
     batches = [one.flows for one in Decoder().decode_file(path)]
     assert (sum(map(len, batches)), sum(len(one.errors) for one in batches)) == (400, 1)
+
+
+def test_a_vague_name_is_an_address_only_beside_its_opposite():
+    table = TABLE.with_columns(source=pl.lit("10.0.0.1"), first=pl.lit("yes"))
+    assert flowsieve.read(table)["src_ip"].null_count() == len(table)
+    both = table.drop("first").with_columns(destination=pl.lit("10.0.0.2"))
+    assert flowsieve.read(both)["src_ip", "dst_ip"].row(0) == ("10.0.0.1", "10.0.0.2")

@@ -56,6 +56,7 @@ _USUAL_NAMES = {
     "flowstarttime timeflowstartns timeflowstart timestart timestampstart datefirstseen firstseen "
     "eventstart start first",
 }
+_VAGUE_NAMES = {"source", "destination", "sa", "da", "sp", "dp", "pr", "start", "first"}
 
 _LOGGED_WORDS = {flag: f"{flag.upper()} flag" for flag in ("syn", "ack", "fin", "rst")}
 _LOGGED_WORDS |= {"tos": "type of service", "conn": "connection", "app": "application"}
@@ -101,6 +102,9 @@ def identity_places(header: Sequence[str]) -> dict[str, int]:
     first = {canonical(name): place for place, name in reversed(list(enumerate(header)))}
     names = {field: (field, *_USUAL_NAMES.get(field, "").split()) for field in IDENTITY}
     found = {field: next((one for one in names[field] if one in first), None) for field in names}
+    # Alone, a column such as "source" or "first" may mean anything.
+    if found["src_ip"] is None or found["dst_ip"] is None:
+        found = {field: name for field, name in found.items() if name not in _VAGUE_NAMES}
     return {field: first[name] for field, name in found.items() if name is not None}
 
 

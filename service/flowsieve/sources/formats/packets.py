@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 class Meter:
     """NFStream at work on a capture file or an interface. `flows` is its CSV."""
 
-    def __init__(self, source: str, live: bool, pass_fds: tuple[int, ...] = ()) -> None:
+    def __init__(self, source: str, live: bool) -> None:
         if find_spec("nfstream") is None:
             raise FlowsieveError(
                 "Reading packets needs NFStream, which a plain install leaves out. "
@@ -53,10 +53,10 @@ class Meter:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            pass_fds=pass_fds,
         )
         self.flows = cast(BinaryIO, self._process.stdout)
         self._complaint = ""
+        self._feeder: threading.Thread | None = None
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
 
@@ -68,15 +68,25 @@ class Meter:
             else:
                 self._complaint = said.rstrip(".")
 
+    def feed(self, write: Callable[[BinaryIO], None]) -> None:
+        """Have a capture written to it, which it reads as the source `-`."""
+
+        def run() -> None:
+            with suppress(OSError), cast(BinaryIO, self._process.stdin) as pipe:
+                write(pipe)
+
+        self._feeder = threading.Thread(target=run, daemon=True)
+        self._feeder.start()
+
     def finish(self) -> None:
         """Have it write the flows that are still open, and end."""
         self._process.terminate()
 
-    def check(self, cause: str | None = None) -> None:
+    def check(self, cause: Callable[[], str | None] = lambda: None) -> None:
         """Call at the end of `flows`, to learn whether they ended early."""
         self._listener.join()
         if status := self._process.wait():
-            reason = cause or self._complaint or f"it ended with status {status}"
+            reason = cause() or self._complaint or f"it ended with status {status}"
             raise UnreadableFlows(f"NFStream cannot read the packets: {reason}.")
 
     def __enter__(self) -> "Meter":
@@ -85,28 +95,18 @@ class Meter:
     def __exit__(self, *_: object) -> None:
         with self._process:
             self._process.kill()
+            if self._feeder is not None:
+                self._feeder.join()
             self._listener.join()
 
 
 @contextmanager
 def metered(capture: "Capture", warn: Callable[[str], None]) -> Iterator[BinaryIO]:
     """A capture's flows as CSV. `warn` is told of the packets that were left out."""
-    reading, writing = os.pipe()
-
-    def feed() -> None:
-        with suppress(BrokenPipeError), os.fdopen(writing, "wb") as pipe:
-            capture.write_to(pipe)
-
-    feeder = threading.Thread(target=feed, daemon=True)
-    feeder.start()
-    try:
-        with os.fdopen(reading, "rb"):  # Once only the meter holds it, its end ends the feeder.
-            meter = Meter(f"/dev/fd/{reading}", live=False, pass_fds=(reading,))
-        with meter:
-            yield meter.flows
-            meter.check(capture.shortfall())
-    finally:
-        feeder.join()
+    with Meter("-", live=False) as meter:
+        meter.feed(capture.write_to)
+        yield meter.flows
+        meter.check(capture.shortfall)
     if shortfall := capture.shortfall():
         warn(shortfall)
 
@@ -180,7 +180,8 @@ def _leave_with_parent() -> None:
 
 def _meter(source: str, live: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    if live:  # A capture comes on standard input, and ends when the parent does.
+        threading.Thread(target=_leave_with_parent, daemon=True).start()
     from nfstream import meter
     from nfstream.utils import NFMode
 
