@@ -1,5 +1,6 @@
 """From each kind of meter, through `watch` and a real service, to a page."""
 
+import random
 import subprocess
 import time
 from datetime import UTC, datetime
@@ -145,3 +146,53 @@ def test_a_plain_post_with_unreadable_times_is_scored_and_told(service, demo_flo
     assert reply["scores"] == post(f"later-{kept}", ["1700000000"] * len(stamps))["scores"]
     eventually(lambda: sensor(service, f"later-{kept}"))
     assert sensor(service, f"plain-{kept}").get("flows", 0) == kept
+
+
+def ordinary(start, count, draw):
+    return [
+        logs.Connection(
+            start + n, f"10.0.4.{draw.randrange(40)}", draw.randrange(40_000, 60_000),
+            *draw.choice([("10.0.0.2", 53, "udp"), (f"192.0.2.{n % 20}", 443, "whole")]),
+            draw.uniform(0.1, 9), draw.randrange(500, 3_000), draw.randrange(3_000, 90_000),
+        )
+        for n in range(count)
+    ]  # fmt: skip
+
+
+def test_a_zeek_model_from_learning_mode_to_a_detection(tmp_path, sample):
+    draw, now = random.Random(0), time.time()
+
+    def uploads(host, start):
+        return [
+            logs.Connection(
+                start + n, host, 50_000 + n, "198.51.100.7", 22, "whole", 0.01, sent, 2_500
+            )
+            for n, sent in enumerate(draw.sample(range(8_900, 9_000), 8))
+        ]
+
+    with Server(tmp_path, "--model", demo.MODEL) as server:
+
+        def post(text, name, query=""):
+            url, headers = f"/score?sensor={name}{query}", {"Content-Type": "text/csv"}
+            return server.http.post(url, content=text, headers=headers).raise_for_status().json()
+
+        meter = post(sample.csv(0, 50), "meter")
+        learning = post(logs.zeek(ordinary(now - 2_000, 1_500, draw)), "zeek")
+        assert (learning["model"], "Zeek" in learning["notice"]) == (None, True)
+        eventually(lambda: sensor(server, "zeek").get("flows") == 1_500)
+        trained = run(
+            "train", "--from", server.url, "--source", "zeek", "--install", "--out", tmp_path / "m"
+        )
+        assert trained.returncode == 0, trained.stderr
+        assert sum(post(logs.zeek(ordinary(now - 400, 200, draw)), "zeek")["is_anomaly"]) < 5
+
+        flows = [logs.zeek_record(one) for one in uploads("10.0.4.1", now - 100)]
+        verdict = {"verdict": "attack", "name": "Key theft", "flows": flows}
+        server.http.post("/verdicts", json=verdict).raise_for_status()
+        later = post(logs.zeek(uploads("10.0.4.2", now - 50)), "zeek", "&explain=true")
+        assert later["model"] not in (None, meter["model"]) and all(later["is_anomaly"])
+        assert later["details"][0]["match"] == "Key theft"
+        assert "Client bytes" in {one["title"] for d in later["details"] for one in d["features"]}
+        assert eventually(lambda: pages(server, "10.0.4.2"))[0]["name"] == "Key theft"
+        again = post(sample.csv(0, 50), "meter")
+        assert (again["model"], again["scores"]) == (meter["model"], meter["scores"])
