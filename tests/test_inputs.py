@@ -122,7 +122,7 @@ def test_unreadable_rows_are_left_out_with_a_warning(tmp_path, caplog):
 def test_a_long_file_and_its_frame_give_training_the_same_rows(tmp_path):
     # Wide, so that the file comes in smaller pieces than the frame. Its last category comes late.
     long = TABLE.sample(12_000, with_replacement=True, seed=0).with_columns(
-        *(pl.col("duration").alias(f"gap_{number}") for number in range(60)),
+        note=pl.lit("x" * 999),
         kind=pl.when(pl.int_range(12_000) < 11_900).then(pl.lit("a")).otherwise(pl.lit("late")),
     )
     long.write_csv(tmp_path / "long.csv")

@@ -73,11 +73,10 @@ def batches(
         if isinstance(one, Path):
             yield from decoder.decode_file(one, labels, options)
             continue
-        own = _options_for(one, options)
         for source, part in _sources_of(one):
-            first = decoder.source_of(head_tables(_slices(part, own)), source)
-            for batch in _read_frame(part, source, first.schema, labels, own):
-                yield first._replace(flows=timed(batch, first.meter, own))
+            first = decoder.source_of(head_tables(_slices(part, options)), source)
+            for batch in _read_frame(part, source, first.schema, labels, options):
+                yield first._replace(flows=timed(batch, first.meter, options))
 
 
 def read_as(
@@ -90,14 +89,13 @@ def read_as(
             continue
         for source, part in frames.by_source(one):
             _check_source(source, schema)
-            yield from _read_frame(part, source, schema, labels, _options_for(one, options))
+            yield from _read_frame(part, source, schema, labels, options)
 
 
 def tables(one: Input, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Table]:
     """Its cells under the meter's own column names, for when there is no schema yet."""
     if isinstance(one, Path):
         return read_tables(one, options)
-    options = _options_for(one, options)
     return (table for _, part in frames.by_source(one) for table in _slices(part, options))
 
 
@@ -141,7 +139,7 @@ def read(
             parts += _to_frames(one, None, settled(one, options))
         else:
             for source, part in _sources_of(one):
-                parts += _to_frames(part, source, _options_for(one, options))
+                parts += _to_frames(part, source, options)
     if not parts:
         raise UnreadableFlows("There are no flows to read. Give a file, a folder or a dataframe.")
     return frames.joined(parts)
@@ -173,11 +171,6 @@ def _to_frames(one: Input, source: str | None, options: ReadOptions) -> list[pl.
         warning = f"{name}: left out {rejected:,} rows that cannot be read. In the first, {reason}."
         log.warning("%s", printable(warning))
     return parts
-
-
-def _options_for(frame: pl.DataFrame, options: ReadOptions) -> ReadOptions:
-    """What is said of a meter's columns and times is not meant for a frame that has been read."""
-    return ReadOptions(labels=options.labels) if frames.is_read(frame) else options
 
 
 def _sources_of(frame: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]]:

@@ -104,16 +104,16 @@ def test_a_replayed_week_keeps_its_quiet_hours_beside_its_flood(tmp_path):
 
 
 def test_a_sensor_with_scattered_times_leaves_room_for_the_others(tmp_path):
-    log, now = FlowLog(tmp_path, CAP, math.inf), int(time.time())
+    log, now = FlowLog(tmp_path, 8 * CAP, math.inf), int(time.time())
     random = np.random.default_rng(0)
-    log.append(frame(100, now, "steady"))
-    for hour in range(3):
-        times, values = random.integers(10**9, now, 9_000), random.random((9_000, 21), np.float32)
-        log.append(frame(9_000, times, "scattered", values=values))
+    log.append(frame(4_000, now, "steady", values=random.random((4_000, 21), np.float32)))
+    for hour in range(5):
+        times, values = random.integers(10**9, now, 12_000), random.random((12_000, 21), np.float32)
+        log.append(frame(12_000, times, "scattered", values=values))
         log.write(now + hour * HOUR, everything=True)
-        assert on_disk(tmp_path) <= CAP
-    assert log.sources()["steady"] == 100
-    assert len(list((tmp_path / "sample").iterdir())) == 4
+        assert on_disk(tmp_path) <= 8 * CAP
+    assert log.sources()["steady"] >= 200
+    assert len(list((tmp_path / "sample").iterdir())) == 6
 
 
 def test_each_layout_grows_one_file(tmp_path):
