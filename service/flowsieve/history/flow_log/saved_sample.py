@@ -24,7 +24,7 @@ class Origin(NamedTuple):
 class Contents(NamedTuple):
     rows: int
     in_fullest_hour: int
-    #: Since 1970.
+    #: Since 1970. Only the latest two weeks' worth, since this is kept in memory.
     hours: frozenset[float]
     origins: dict[Origin, int]
     #: The meter's own, by their canonical names.
@@ -42,7 +42,7 @@ def contents(part: Part) -> Contents:
     return Contents(
         frame.height,
         max(frame.group_by(HOUR).len()["len"]),
-        frozenset((frame["timestamp"] // 3600).unique()),
+        frozenset((frame["timestamp"] // 3600).unique().sort().tail(HOURS_APART)),
         {Origin(*origin): rows for *origin, rows in origins},
         _by_canonical_name(tuple(header.columns)),
     )
