@@ -185,4 +185,6 @@ def test_those_rights_are_enough_for_a_sensor_and_a_worker(tmp_path):
         command = [FLOWSIEVE, "worker", "--model", MODEL, "--redis", url, "--data", tmp_path]
         with Process(command, tmp_path / "worker.log"):
             eventually(lambda: client.xlen(STREAM) == 0)
+            # An entry is finished once its totals are stored, and the detections follow.
+            eventually(lambda: client.hlen("flowsieve:incidents"))
         assert client.hlen("flowsieve:incidents")
