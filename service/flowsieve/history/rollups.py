@@ -95,7 +95,8 @@ class Rollups:
             period = level.period(first)
             rows = f"""
                 SELECT {keys}, flows, flows * flagged::INT AS flagged, flows * probe::INT AS probes,
-                    {", ".join(SUMS)}, longest, first_seen, last_seen, ({level.active})::UBIGINT AS active
+                    {", ".join(SUMS)}, longest, first_seen, last_seen,
+                    ({level.active})::UBIGINT AS active
                 FROM {parquet(paths)} WHERE slot >= {first} AND slot < {first + level.slots}"""
             if period in earlier:
                 rows += f" UNION ALL BY NAME FROM {parquet([earlier[period]])}"
