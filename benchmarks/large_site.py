@@ -67,6 +67,8 @@ class Site:
         self._seconds = rows["flow_duration"].to_numpy() / 1e6
         self._ports = rows["dst_port"].to_numpy()
         self._rows = {label: some["row"].to_numpy() for (label,), some in rows.group_by("label")}
+        refused = rows.filter(pl.col("tot_fwd_pkts") + pl.col("tot_bwd_pkts") <= 4, protocol=6)
+        self._refused = refused.filter(label="benign")["row"].to_numpy()
         self._hosts, self._servers = _addresses("10.1", HOSTS), _addresses("198.18", _SERVERS)
         volumes = self._random.lognormal(0, 0.6, HOSTS)
         self._shares = np.cumsum(volumes) / volumes.sum()
@@ -92,9 +94,7 @@ class Site:
                 random.uniform(1, MONITOR_SECONDS), WINDOW_SECONDS - 1, MONITOR_SECONDS
             )
             probed = self._hosts.head(MONITORED).to_list() * len(rounds)
-            yield self._flows(
-                monitor, probed, 9100, self._rows["Port scan"], rounds.repeat(MONITORED)
-            )
+            yield self._flows(monitor, probed, 9100, self._refused, rounds.repeat(MONITORED))
 
     def _flows(self, source, target, port, rows: np.ndarray, ends: np.ndarray) -> pl.DataFrame:
         columns = {"src_ip": source, "dst_ip": target, "dst_port": port, "end": ends}

@@ -96,9 +96,7 @@ class Engine:
 
     @cached_property
     def _stages(self) -> tuple[Detector, Grouper]:
-        windows = self.history.windows
-        detector = Detector(self.store, windows, self.history.prevalence)
-        return detector, Grouper(self.store, windows, self.incidents)
+        return Detector(self.store, self.history), Grouper(self.store, self.history, self.incidents)
 
     def merge(self, rows: pl.DataFrame, position: int, previous: int, now: float) -> None:
         """Add totals, from this process or another, to the history."""

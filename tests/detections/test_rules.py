@@ -188,9 +188,14 @@ def test_a_popular_server_is_no_flood_unless_its_clients_are_outside(watch):
 
 
 def test_a_busy_servers_few_failed_connections_are_no_flood(watch):
-    failed = ATTACKS["unanswered"]()
+    failed = flows(150, volume=PROBE, src_ip=lambda n: f"1{host(n)}")
     assert not fired(watch, pl.concat([flows(5_000, src_ip=lambda n: host(n % 500)), failed]))
     assert fired(watch, pl.concat([failed] * 3)) == {"unanswered"}
+
+
+def test_a_large_sites_hosts_that_retry_a_dead_server_are_no_flood(watch):
+    others = flows(5_000, src_ip=host, dst_ip=lambda n: host(n % 100))
+    assert not fired(watch, pl.concat([others, ATTACKS["unanswered"]()]))
 
 
 def test_monitors_that_probe_the_same_hosts_neither_scan_nor_flood(watch):

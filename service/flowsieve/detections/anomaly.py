@@ -4,8 +4,8 @@ from functools import partial
 
 import polars as pl
 
-from flowsieve.detections.rule import PAIR, SERVER, SOURCE, Rule, flows_of
-from flowsieve.history.database import Database
+from flowsieve.detections.rule import PAIR, SERVER, SOURCE, Rule, sent_by, summed
+from flowsieve.history.history import History
 
 # Flagged flows must be this many times the share that the model's threshold allows.
 _RATE_FACTOR = 10
@@ -26,19 +26,23 @@ def _beyond_chance(subjects: pl.DataFrame, volume: pl.Series) -> pl.Series:
     return expected + 4 * expected.sqrt() - subjects["count"]
 
 
-def _for_source(database: Database, sources: pl.DataFrame) -> pl.Series:
-    return _beyond_chance(sources, flows_of(database, sources, SOURCE))
+def _for_source(history: History, sources: pl.DataFrame) -> pl.Series:
+    return _beyond_chance(sources, sent_by(history, sources))
 
 
-def _for_pair(floor: int, database: Database, pairs: pl.DataFrame) -> pl.Series:
+def _for_pair(floor: int, history: History, pairs: pl.DataFrame) -> pl.Series:
     short = (floor * pairs["prevalence"]).clip(floor, _HIGHEST_FLOOR) - pairs["count"]
-    if (short > 0).all():
+    short = short.cast(pl.Float64)
+    # A server that many hosts share has explained its pairs by now, however many flows it has.
+    if (rest := pairs.filter(short <= 0)).is_empty():
         return short
-    volume = flows_of(database, pairs, SOURCE).clip(None, flows_of(database, pairs, SERVER))
-    return _beyond_chance(pairs, volume).clip(short)
+    volume = sent_by(history, rest)
+    if (_beyond_chance(rest, volume) > 0).any():
+        volume = volume.clip(None, summed(history, rest, SERVER))
+    return short.scatter((short <= 0).arg_true(), _beyond_chance(rest, volume))
 
 
-def _for_surge(database: Database, servers: pl.DataFrame) -> pl.Series:
+def _for_surge(history: History, servers: pl.DataFrame) -> pl.Series:
     """Drift changes scores and not traffic, so it is the traffic that must have grown."""
     count, before = pl.col("count"), pl.col("clients_before").clip(1, _MAX_SURGE_PREVALENCE)
     return servers.select(

@@ -1,6 +1,8 @@
 """Count what the rules ask for, exactly, in the cells that the screens say are due."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import reduce
+from operator import xor
 
 import numpy as np
 import polars as pl
@@ -11,58 +13,94 @@ from flowsieve.detections.rule import Rule
 from flowsieve.history.database import Database
 from flowsieve.history.prevalence import SORTS
 from flowsieve.history.totals import KEYS, SLOTS_IN_DAY
+from flowsieve.history.windows import Windows
 
 #: By rule and slot.
 Cells = Mapping[str, Mapping[int, NDArray[np.intp]]]
 
 _SUBJECTS = list(dict.fromkeys(rule.subject for rule in RULES.values()))
-_CELL_BITS = 24
+_COUNTED = {f"in_{key}": pl.sql_expr(rule.flows) for key, rule in RULES.items()}
+# More than any window has.
+_CELLS: int = 2**24
 
 
-def _hash(subject: tuple[str, ...]) -> str:
-    return f"hash(site, suppressed, {', '.join(subject)})"
+def _hash(columns: tuple[str, ...], first_seed: int = 0) -> pl.Expr:
+    # Each column by itself is several times faster than a struct of them.
+    seeded = enumerate(columns, first_seed)
+    return reduce(xor, (pl.col(name).hash(seed) * (2 * seed + 1) for seed, name in seeded))
 
 
-def _cell(subject: tuple[str, ...]) -> str:
-    return f"(slot::BIGINT << {_CELL_BITS}) + ({_hash(subject)} & mask)::BIGINT"
+def _subject(subject: tuple[str, ...]) -> pl.Expr:
+    """A hash whose low bits, which choose its cell, leave out what is seldom different."""
+    return _hash(subject) ^ (_hash(("site", "suppressed"), len(subject)) * _CELLS)
 
 
-def to_screen(database: Database, rows: str) -> Iterator[tuple[int, pl.DataFrame]]:
-    """Each slot's rows, with their `site` and what `subjects_of` needs."""
-    hashes = (f"{_hash(subject)} AS h{place}" for place, subject in enumerate(_SUBJECTS))
-    counted = (f"({rule.flows}) AS in_{key}" for key, rule in RULES.items())
-    frame = database.frame(f"SELECT slot, site, flows, {', '.join((*hashes, *counted))} {rows}")
-    for (slot,), some in frame.partition_by("slot", as_dict=True).items():
-        yield slot, some
+def _name(subject: tuple[str, ...]) -> str:
+    return f"subject_{_SUBJECTS.index(subject)}"
+
+
+def to_screen(windows: Windows, after: Mapping[int, int]) -> Iterator[tuple[int, pl.DataFrame]]:
+    """Each slot's rows past a position, with their `site` and what `subjects_of` needs."""
+    hashes = {_name(subject): _subject(subject) for subject in _SUBJECTS}
+    for rows in windows.scan(
+        after, lambda rows: rows.select("slot", "site", "flows", **hashes, **_COUNTED)
+    ):
+        for (slot,), some in rows.partition_by("slot", as_dict=True).items():
+            yield slot, some
 
 
 def subjects_of(rows: pl.DataFrame, key: str) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
     """The hashes and flows of the rows from `to_screen` that one rule counts."""
-    counted, hashes = rows[f"in_{key}"].to_numpy(), rows[f"h{_SUBJECTS.index(RULES[key].subject)}"]
-    return hashes.to_numpy()[counted], rows["flows"].to_numpy()[counted]
+    counted = rows.select(_name(RULES[key].subject), "flows").filter(rows[f"in_{key}"])
+    return counted.to_series(0).to_numpy(), counted["flows"].to_numpy()
 
 
-def gather(database: Database, due: Cells, hosts: pl.DataFrame) -> None:
-    """Read the due cells' rows from `totals` in one pass. `hosts` are the prevalence's rows."""
-    database.register("hosts", hosts)
-    cells = [
-        pl.DataFrame({"cell": np.concatenate([(s << _CELL_BITS) + c for s, c in slots.items()])})
-        .with_columns(rule=pl.lit(key), subject=_SUBJECTS.index(RULES[key].subject))
-        for key, slots in due.items()
-    ]  # fmt: skip
-    database.register("due", pl.concat(cells, rechunk=True))
-    wanted = " OR ".join(
-        f"{_cell(subject)} IN (SELECT cell FROM due WHERE subject = {_SUBJECTS.index(subject)})"
-        for subject in {RULES[key].subject for key in due}
+def gather(
+    windows: Windows,
+    due: Cells,
+    masks: Mapping[int, int],
+    rare: Collection[str],
+    hosts: pl.DataFrame,
+) -> None:
+    """Read the due cells' rows in one pass. `hosts` are the prevalence's rows.
+
+    The `rare` rules count so few rows that it is quicker to take them all, and then choose.
+    """
+    slot, database = pl.col("slot"), windows.database
+    mask = pl.lit(max(masks.values()), pl.UInt64)
+    if len({*masks.values()}) > 1:
+        mask = slot.replace_strict(masks, default=0, return_dtype=pl.UInt64)
+
+    def among(subject: tuple[str, ...], keys: Iterable[str]) -> pl.Expr:
+        cells = [one * _CELLS + some for key in keys for one, some in due[key].items()]
+        cell = slot.cast(pl.Int64) * _CELLS + (_hash(subject) & mask).cast(pl.Int64)
+        return cell.is_in(pl.Series(np.concatenate(cells)).implode())
+
+    # Only one test of each shape of subject is put to every row.
+    shapes: dict[tuple[str, ...], list[str]] = {}
+    for key in due.keys() - rare:
+        shapes.setdefault(RULES[key].subject, []).append(key)
+    wanted = pl.any_horizontal(
+        *(_COUNTED[f"in_{key}"] for key in rare),
+        *(
+            among(shape, keys) & pl.any_horizontal(_COUNTED[f"in_{key}"] for key in keys)
+            for shape, keys in shapes.items()
+        ),
     )
+    own = {f"due_{key}": _COUNTED[f"in_{key}"] & among(RULES[key].subject, [key]) for key in due}
+    hashes = {_name(shape): _subject(shape) for shape in {RULES[key].subject for key in due}}
+
+    def query(rows: pl.LazyFrame) -> pl.LazyFrame:
+        found = rows.filter(wanted).select(*KEYS, "flows", "threshold").collect().lazy()
+        return found.with_columns(**own, **hashes).filter(pl.any_horizontal(*own))
+
+    windows.load("gathered", windows.starts(masks), query)
+    database.register("hosts", hosts)
     day, today = f"slot // {SLOTS_IN_DAY}", f"hosts.slot // {SLOTS_IN_DAY}"
     sorts = " UNION ".join(
         f"SELECT slot, site, {sort} AS sort FROM gathered WHERE flagged" for sort in SORTS.values()
     )
     database.run(f"""
-        CREATE OR REPLACE TEMP TABLE gathered AS
-        SELECT {", ".join(KEYS)}, flows, threshold, mask FROM totals WHERE {wanted};
-
         CREATE OR REPLACE TEMP TABLE shared AS
         SELECT sorts.slot, site, sort,
             count(DISTINCT src_ip) FILTER ({today} = sorts.{day}) AS today,
@@ -87,6 +125,7 @@ def count(database: Database, key: str, busy_from: int) -> pl.DataFrame:
     keys = ", ".join(("slot", "site", "suppressed", *rule.subject))
     counts = f"""
         SELECT {keys}, sum(flows)::BIGINT AS flows, max(threshold) AS threshold,
+            any_value({_name(rule.subject)}) AS hash,
             sum(flows * flagged::INT)::BIGINT AS flagged, max(prevalence) AS prevalence,
             max(clients) AS clients, max(clients_before) AS clients_before,
             sum(flows) FILTER ({rule.provided}) AS count
@@ -97,11 +136,8 @@ def count(database: Database, key: str, busy_from: int) -> pl.DataFrame:
                 SELECT {keys}, count(*) AS count FROM ({_members(rule, keys)}) GROUP BY ALL
             ) USING ({keys})"""
     return database.frame(f"""
-        WITH counted AS NOT MATERIALIZED (
-            FROM gathered_rows WHERE ({rule.flows})
-            AND {_cell(rule.subject)} IN (SELECT cell FROM due WHERE rule = '{key}')
-        )
-        SELECT * REPLACE (coalesce(count, 0)::BIGINT AS count), {_hash(rule.subject)} AS hash,
+        WITH counted AS NOT MATERIALIZED (FROM gathered_rows WHERE due_{key})
+        SELECT * REPLACE (coalesce(count, 0)::BIGINT AS count),
             concat_ws(chr(31), '{key}', {keys.removeprefix("slot, ")}) AS subject
         FROM ({counts})""").sort("slot")
 

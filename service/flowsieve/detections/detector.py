@@ -17,8 +17,8 @@ from flowsieve.detections import RULES, counting
 from flowsieve.detections.rule import FACTOR, PAIR, Alert, Rule
 from flowsieve.detections.screen import Screen
 from flowsieve.history.baselines import Baselines
-from flowsieve.history.prevalence import Prevalence
-from flowsieve.history.windows import ByWindow, Windows
+from flowsieve.history.history import History
+from flowsieve.history.windows import ByWindow
 from flowsieve.store import Store, Transaction
 
 ALERTS = ByWindow("window-alerts", list[Alert])
@@ -33,6 +33,7 @@ _ALWAYS_EXACT_ROWS, _QUIET_SECONDS = 20_000, 10
 # Counting sources that repeat themselves is slow, so it waits for a server's flows to grow by this.
 _ALIKE_GROWTH = 0.05
 _FEWEST_CELLS, _MOST_CELLS, _ROWS_A_CELL = 2**8, 2**19, 8
+_RARE_SHARE = 0.1
 _WINDOWS_KEPT = 8
 
 
@@ -50,8 +51,8 @@ class _Window:
 
 
 class Detector:
-    def __init__(self, store: Store, windows: Windows, prevalence: Prevalence) -> None:
-        self._store, self._windows, self._prevalence = store, windows, prevalence
+    def __init__(self, store: Store, history: History) -> None:
+        self._store, self._history, self._windows = store, history, history.windows
         self._open: dict[int, _Window] = {}
 
     def forget(self, slots: Iterable[int]) -> None:
@@ -91,23 +92,24 @@ class Detector:
                 window = self._open[slot] = _Window(cells, self._windows.start(slot), screens)
             window.touched = now
         positions = {slot: self._open[slot].screened for slot in slots}
-        for piece in self._windows.since(positions) if slots else ():
-            for slot, some in counting.to_screen(self._windows.database, piece):
-                self._open[slot].sites.update(some["site"].unique())
-                for key, screen in self._open[slot].screens.items():
-                    screen.add(*counting.subjects_of(some, key))
+        for slot, some in counting.to_screen(self._windows, positions) if slots else ():
+            self._open[slot].sites.update(some["site"].unique())
+            for key, screen in self._open[slot].screens.items():
+                screen.add(*counting.subjects_of(some, key))
         for slot in slots:
             self._open[slot].screened = self._windows.through
 
     def _count(self, slots: Collection[int], exact: dict[int, Collection[str]], now: float) -> None:
-        database, due = self._windows.database, dict[str, dict[int, NDArray[np.intp]]]()
+        due: dict[str, dict[int, NDArray[np.intp]]] = {}
         for slot in slots:
             for key, screen in self._open[slot].screens.items():
                 if len(cells := screen.due(key in exact.get(slot, ()))):
                     due.setdefault(key, {})[slot] = cells
         if due:
-            self._windows.select(slots, {slot: self._open[slot].cells - 1 for slot in slots})
-            counting.gather(database, due, self._prevalence.around(slots))
+            masks = {slot: self._open[slot].cells - 1 for some in due.values() for slot in some}
+            few = _RARE_SHARE * sum(map(self._windows.rows, masks))
+            rare = [k for k in due if sum(self._open[s].screens[k].rows for s in masks) < few]
+            counting.gather(self._windows, due, masks, rare, self._history.prevalence.around(masks))
         counts = {key: self._with_shortfalls(key) for key in due}
 
         def plan(transaction: Transaction) -> dict[str, NDArray[np.int64]]:
@@ -144,8 +146,7 @@ class Detector:
         short = np.zeros(counts.height)
         high = (counts["count"] >= min(rule.floors)).to_numpy()
         if rule.shortfall is not None and high.any():
-            database.register("subjects", subjects := counts.filter(high))
-            short[high] = rule.shortfall(database, subjects).to_numpy()
+            short[high] = rule.shortfall(self._history, counts.filter(high)).to_numpy()
         return counts.with_columns(short=short).with_row_index("place")
 
 

@@ -1,6 +1,7 @@
 """What a detection is made of: rules that count something in a window, and the alerts they raise.
 
-Conditions are SQL over the columns of `history.totals`.
+Conditions are SQL over the columns of `history.totals`, in the dialect that both DuckDB and polars
+read.
 """
 
 import math
@@ -11,7 +12,7 @@ from typing import Literal
 import msgspec
 import polars as pl
 
-from flowsieve.history.database import Database
+from flowsieve.history.history import History
 from flowsieve.history.totals import NO_NUMBER
 
 Kind = Literal[
@@ -30,17 +31,32 @@ SOURCE, SERVER = ("src_ip",), ("dst_ip", "dst_port")
 PAIR = (*SOURCE, *SERVER)
 
 #: Given the subjects that reach the floor: at least how many more flows each would need, for the
-#: traffic around it not to explain it. The database has the windows' rows as `totals`.
-Shortfall = Callable[[Database, pl.DataFrame], pl.Series]
+#: traffic around it not to explain it.
+Shortfall = Callable[[History, pl.DataFrame], pl.Series]
 
 
-def flows_of(database: Database, subjects: pl.DataFrame, keys: tuple[str, ...]) -> pl.Series:
-    """All that each subject's source sent, or its server got."""
-    columns = ", ".join(keys := ("slot", "site", *keys))
-    volumes = database.frame(f"""
-        SELECT {columns}, sum(flows)::BIGINT AS volume
-        FROM totals SEMI JOIN subjects USING ({columns}) GROUP BY ALL""")
-    return subjects.join(volumes, keys, "left", maintain_order="left")["volume"]
+def sent_by(history: History, subjects: pl.DataFrame) -> pl.Series:
+    """All the flows that each subject's source sent in its window."""
+    columns, database = ["slot", "site", "src_ip"], history.windows.database
+    history.kept.select(subjects["slot"].unique().to_list(), subjects["src_ip"].unique())
+    volumes = database.frame(
+        f"SELECT {', '.join(columns)}, sum(flows)::BIGINT AS volume FROM kept GROUP BY ALL"
+    )
+    return subjects.join(volumes, columns, "left", maintain_order="left")["volume"]
+
+
+def summed(history: History, subjects: pl.DataFrame, keys: tuple[str, ...]) -> pl.Series:
+    """All the flows with each subject's values of some keys. With no keys, all its site's."""
+    columns, windows = ["slot", "site", *keys], history.windows
+    wanted = pl.all_horizontal(
+        pl.col(one).is_in(subjects[one].unique().implode()) for one in columns
+    )
+    parts = windows.scan(
+        windows.starts(subjects["slot"].unique()),
+        lambda rows: rows.filter(wanted).group_by(columns).agg(volume=pl.sum("flows")),
+    )
+    volumes = pl.concat(parts).group_by(columns).sum()
+    return subjects.join(volumes, columns, "left", maintain_order="left")["volume"]
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ class Screen:
 
     def __init__(self, cells: int, fewest: int) -> None:
         self._mask, self._fewest = cells - 1, fewest
+        #: How many rows of totals it has been shown.
+        self.rows = 0
         self._cells = np.zeros(cells, np.int32)
         self._busy: Hashes = np.empty(0, np.uint64)
         self._room: Numbers = np.empty(0, np.int64)
@@ -33,6 +35,7 @@ class Screen:
         return (subjects & np.uint64(self._mask)).astype(np.intp)
 
     def add(self, subjects: Hashes, flows: Numbers) -> None:
+        self.rows += len(subjects)
         if len(self._busy):
             places = np.searchsorted(self._busy, subjects).clip(max=len(self._busy) - 1)
             busy = self._busy[places] == subjects

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from flowsieve.history.database import Database
+from flowsieve.history.kept import Kept
 from flowsieve.history.prevalence import Prevalence
 from flowsieve.history.recent import Recent
 from flowsieve.history.rollups import Rollups
@@ -30,6 +31,7 @@ class History:
         self.windows = Windows(
             store, self.recent, Database(folder / f"spill-{new_id()}", max_bytes)
         )
+        self.kept = Kept(self.windows)
 
     def in_groups(self, slots: Collection[int]) -> Iterator[list[int]]:
         """Earliest first, and always at least one group."""

@@ -18,7 +18,7 @@ SEGMENT_ROWS = 100_000
 # While the disk takes nothing, the newest totals are kept in memory up to this.
 _MAX_UNWRITTEN_ROWS = 400_000
 _MAX_SEGMENTS = 2_000
-_ROWS_AT_ONCE = 400_000
+_ROWS_AT_ONCE = 200_000
 # Marks the position before which some totals went to another process's folder.
 _GAP = "missing-before"
 
@@ -177,17 +177,16 @@ class Recent:
             parts.append("FROM tail")
         return " UNION ALL ".join(parts)
 
-    def pieces(self, database: Database, slots: Collection[int], after: int) -> Iterator[str]:
-        """The same for the entries past a position, as several queries of bounded size."""
+    def pieces(self, slots: Collection[int], after: int) -> Iterator[pl.LazyFrame]:
+        """At least these slots' rows past a position, in scans of bounded size."""
         files, rows = list[Path](), 0
         for segment in self.segments:
             if segment.through > after and (more := sum(segment.slots[one] for one in slots)):
                 files.append(segment.path)
                 if (rows := rows + more) >= _ROWS_AT_ONCE:
-                    yield f"FROM {parquet(files)}"
+                    yield pl.scan_parquet(files, glob=False, hive_partitioning=False)
                     files, rows = [], 0
         if files:
-            yield f"FROM {parquet(files)}"
-        if any(self._touched.get(slot, 0) > after for slot in slots):
-            database.register("tail", pl.concat(self._tail))
-            yield "FROM tail"
+            yield pl.scan_parquet(files, glob=False, hive_partitioning=False)
+        if tail := [one for one in self._tail if one["entry"][-1] > after]:
+            yield pl.concat(tail).lazy()

@@ -1,17 +1,21 @@
-"""The recent totals as SQL, a window at a time, and what was concluded from each window."""
+"""The recent totals, a window at a time, and what was concluded from each window."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 import msgspec
+import polars as pl
 
-from flowsieve.history.database import Database
+from flowsieve.history.database import Database, HistoryUnavailable
 from flowsieve.history.recent import Recent
 from flowsieve.store import Store, Transaction
 
 #: Flows for a window that was judged longer ago than this many others are counted by themselves.
 MAX_WINDOWS = 1_000
 
+_ROWS_LOADED_AT_ONCE = 50_000
+
+Query = Callable[[pl.LazyFrame], pl.LazyFrame]
 Value = TypeVar("Value")
 
 
@@ -63,24 +67,27 @@ class Windows:
     def open(self, slots: Collection[int], judged: int) -> set[int]:
         """Make ready those that have rows here. `judged` is where the last judging ended."""
         self._rows = self._recent.rows_by_slot()
-        if len(self._starts) > MAX_WINDOWS:
-            self._starts.clear()
         held = {slot for slot in slots if self._rows[slot]}
+        if len(self._starts) > MAX_WINDOWS:
+            self._starts = dict(list(self._starts.items())[-MAX_WINDOWS // 2 :])
         new = held - self._starts.keys()
         extents = _EXTENTS.read(Transaction(self._store), new)
         for slot in new:
-            known = extents.get(slot, Extent(judged, judged, 0))
-            before, within = 0, 0
-            if known.through:
-                ((before, within),) = self.database.run(f"""
-                    SELECT count(*) FILTER (entry <= {known.start}),
-                        count(*) FILTER (entry > {known.start} AND entry <= {known.through})
-                    FROM ({self._recent.table(self.database, [slot])}) WHERE slot = {slot}""")
-            whole = within == known.rows
-            self._starts[slot] = (
-                (known.start, before) if whole else (known.through, before + within)
-            )
+            self._starts[slot] = self._begin(slot, extents.get(slot, Extent(judged, judged, 0)))
         return held
+
+    def _begin(self, slot: int, known: Extent) -> tuple[int, int]:
+        """Where a window starts, and how many of its rows here are from before that."""
+        entry, before, within = pl.col("entry"), 0, 0
+        counts = {
+            "before": (entry <= known.start).sum(),
+            "within": entry.is_between(known.start + 1, known.through).sum(),
+        }
+        for one in (
+            self.scan({slot: 0}, lambda rows: rows.select(**counts)) if known.through else ()
+        ):
+            before, within = before + one.item(0, 0), within + one.item(0, 1)
+        return (known.start, before) if within == known.rows else (known.through, before + within)
 
     def forget(self, slots: Iterable[int]) -> None:
         for slot in slots:
@@ -100,16 +107,65 @@ class Windows:
         """It changes whenever the window gains a flagged flow, and is 0 while it has none."""
         return self._recent.flagged(slot)
 
-    def select(self, slots: Collection[int], masks: Mapping[int, int] | None = None) -> None:
-        """Make these windows' rows the database's `totals`."""
-        starts = {slot: self.start(slot) for slot in slots}
-        rows = _past(self._recent.table(self.database, slots), starts, masks or {})
-        self.database.run(f"CREATE OR REPLACE TEMP VIEW totals AS {rows}")
+    def is_open(self, slot: int) -> bool:
+        return slot in self._starts
 
-    def since(self, positions: Mapping[int, int]) -> Iterator[str]:
-        """Queries of bounded size for each slot's rows past a position."""
-        for piece in self._recent.pieces(self.database, positions, min(positions.values())):
-            yield _past(piece, positions, {})
+    def select(self, slots: Collection[int]) -> None:
+        """Make these windows' rows the database's `totals`. `scan` picks out a few far faster."""
+        starts = ", ".join(f"({slot}, {self.start(slot)}::BIGINT)" for slot in slots)
+        self.database.run(f"""
+            CREATE OR REPLACE TEMP VIEW totals AS
+            FROM (
+                FROM ({self._recent.table(self.database, slots)})
+                WHERE slot BETWEEN {min(slots)} AND {max(slots)}
+            ) JOIN (VALUES {starts}) AS windows(slot, start) USING (slot) WHERE entry > start""")
+
+    def scan(self, after: Mapping[int, int], query: Query) -> Iterator[pl.DataFrame]:
+        """Put a query to each slot's rows past a position, a bounded number at a time."""
+        slot, first = pl.col("slot"), min(after.values())
+        wanted = slot.is_between(min(after), max(after)) & slot.is_in(list(after))
+        if first != max(after.values()):
+            wanted &= pl.col("entry") > slot.replace_strict(after, default=0, return_dtype=pl.Int64)
+        elif first:
+            wanted &= pl.col("entry") > first
+        for piece in self._recent.pieces(after, first):
+            try:
+                yield query(piece.filter(wanted)).collect()
+            except (OSError, pl.exceptions.PolarsError) as error:
+                raise HistoryUnavailable(str(error).partition("\n")[0]) from error
+
+    def load(
+        self,
+        table: str,
+        after: Mapping[int, int],
+        query: Query,
+        replace: bool = True,
+    ) -> None:
+        """Copy what a query gives to a table, which spills to disk if it is large."""
+        found: list[pl.DataFrame] = []
+
+        def flush() -> None:
+            nonlocal replace
+            rows = pl.concat(found)
+            if replace or rows.height:
+                self.database.register("loaded", rows)
+                verb = (
+                    f"CREATE OR REPLACE TEMP TABLE {table} AS"
+                    if replace
+                    else f"INSERT INTO {table}"
+                )
+                self.database.run(f"{verb} FROM loaded")
+            replace, found[:] = False, []
+
+        for rows in self.scan(after, query):
+            found.append(rows)
+            if sum(one.height for one in found) >= _ROWS_LOADED_AT_ONCE:
+                flush()
+        if found:
+            flush()
+
+    def starts(self, slots: Iterable[int]) -> dict[int, int]:
+        return {slot: self.start(slot) for slot in slots}
 
     def claim(self, transaction: Transaction, slots: Collection[int], now: float) -> None:
         """Record what these windows are being judged on, unless another has judged on more."""
@@ -117,13 +173,3 @@ class Windows:
             raise Superseded
         extents = {slot: Extent(self.start(slot), self.through, self.rows(slot)) for slot in slots}
         _EXTENTS.write(transaction, extents, now)
-
-
-def _past(rows: str, positions: Mapping[int, int], masks: Mapping[int, int]) -> str:
-    windows = ", ".join(
-        f"({slot}, {position}::BIGINT, {masks.get(slot, 0)}::UBIGINT)"
-        for slot, position in positions.items()
-    )
-    return f"""
-        FROM (FROM ({rows}) WHERE slot BETWEEN {min(positions)} AND {max(positions)})
-        JOIN (VALUES {windows}) AS windows(slot, start, mask) USING (slot) WHERE entry > start"""

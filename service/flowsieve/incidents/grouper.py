@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from flowsieve.detections import RULES
 from flowsieve.detections.detector import ALERTS
-from flowsieve.history.windows import MAX_WINDOWS, ByWindow, Windows
+from flowsieve.history.history import History
+from flowsieve.history.windows import MAX_WINDOWS, ByWindow
 from flowsieve.incidents.grouping import Change
 from flowsieve.incidents.parts import Claims, Spread, find_spreads, sort_flows
 from flowsieve.incidents.repository import IncidentRepository
@@ -18,8 +19,9 @@ _LARGE_ROWS, _LARGE_SECONDS = 1_000_000, 20
 
 
 class Grouper:
-    def __init__(self, store: Store, windows: Windows, incidents: IncidentRepository) -> None:
-        self._store, self._windows, self._incidents = store, windows, incidents
+    def __init__(self, store: Store, history: History, incidents: IncidentRepository) -> None:
+        self._store, self._incidents = store, incidents
+        self._windows, self._kept = history.windows, history.kept
         #: For each slot: a hash of what it was last sorted from, and when that was.
         self._sorted: dict[int, tuple[int, float]] = {}
         self._put_off: set[int] = set()
@@ -37,14 +39,18 @@ class Grouper:
         self._put_off = {slot for slot in changed - {*slots} if self._can_wait(slot, now)}
         if not (due := changed - self._put_off):
             return []
-        self._windows.select(due)
+        alerts = [one for slot in due for one in (*claims[slot].own, *claims[slot].neighbours)]
+        drawing = [one for one in alerts if RULES[one.rule].scope is not None]
+        sources = [one.src_ip for one in drawing if one.src_ip is not None]
+        servers = [(a.dst_ip or "", a.dst_port or 0) for a in drawing if a.src_ip is None]
+        self._kept.select(due, sources, servers)
         windows = sort_flows(self._windows.database, {slot: claims[slot] for slot in due})
 
         def note(transaction: Transaction) -> None:
             self._windows.claim(transaction, windows, now)
             _SPREADS.write(transaction, spreads, now)
 
-        starts = {slot: self._windows.start(slot) for slot in windows}
+        starts = self._windows.starts(windows)
         changes = self._incidents.join(windows, starts, now, note)
         if len(self._sorted) > MAX_WINDOWS:
             self._sorted.clear()
@@ -55,7 +61,7 @@ class Grouper:
         pairs = held & {slot - back for slot in slots for back in (0, 1)}
         if not (flagged := {slot for slot in pairs if self._windows.flagged(slot)}):
             return {}
-        self._windows.select(flagged)
+        self._kept.select(flagged)
         return find_spreads(self._windows.database, slots)
 
     def _claims(self, slots: set[int], fresh: dict[int, list[Spread]]) -> dict[int, Claims]:

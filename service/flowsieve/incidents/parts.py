@@ -91,12 +91,12 @@ class Claims(NamedTuple):
 
 
 def find_spreads(database: Database, slots: Collection[int]) -> dict[int, list[Spread]]:
-    """In each slot together with the one before, which the database's `totals` must hold."""
+    """In each slot together with the one before, which the database's `kept` must hold."""
     spreads: dict[int, list[Spread]] = {slot: [] for slot in slots}
     for slot, *spread in database.run(f"""
         WITH flagged AS MATERIALIZED (
             SELECT unnest([slot, slot + 1]) AS slot, site, name, src_ip, dst_ip, dst_port, flows
-            FROM totals WHERE flagged AND suppressed = ''
+            FROM kept WHERE flagged AND suppressed = ''
         )
         SELECT * EXCLUDE (size) FROM (
             SELECT slot, 'source', site, name, src_ip AS who, sum(flows) AS size FROM flagged
@@ -115,7 +115,7 @@ def find_spreads(database: Database, slots: Collection[int]) -> dict[int, list[S
 
 
 def sort_flows(database: Database, claims: Mapping[int, Claims]) -> dict[int, Sorted]:
-    """The parts of the windows in the database's `totals`."""
+    """The parts of the windows in the database's `kept`."""
     alerts = _select(database, claims)
     _place(database)
     windows = {slot: Sorted() for slot in claims}
@@ -148,7 +148,7 @@ def _select(database: Database, claims: Mapping[int, Claims]) -> list[Alert | No
     spreads = [(slot, *one) for slot, claim in claims.items() for one in claim.spreads]
     database.register("spreads", pl.DataFrame(spreads, _SPREADS, orient="row"))
 
-    joins, choices, candidates = [], ["NULL::INT"], ["flagged"]
+    joins, choices = [], ["NULL::INT"]
     for key in (key for key in RULES if any(row[1] == key for row in rows)):
         rule = RULES[key]
         keys = ", ".join(("slot", "site", "suppressed", *(k for k in PAIR if k in rule.subject)))
@@ -156,16 +156,13 @@ def _select(database: Database, claims: Mapping[int, Claims]) -> list[Alert | No
         joins.append(f"LEFT JOIN ({own}) USING ({keys})")
         covered = rule.reports or rule.flows
         choices.append(f"CASE WHEN {covered} THEN in_{key} END")
-        if rule.scope is not None:
-            who = rule.subject[0]
-            candidates.append(f"(({covered}) AND {who} IN (SELECT {who} FROM ({own})))")
     database.run(f"""
         CREATE OR REPLACE TEMP TABLE notable AS
         FROM (
             SELECT slot, entry, site, suppressed, name, src_ip, dst_ip, src_port, dst_port,
                 protocol, flagged, close_match, flows, first_seen, last_seen, score, threshold,
                 schema, measurements, coalesce({", ".join(choices)}) AS alert
-            FROM (FROM totals WHERE {" OR ".join(candidates)}) {" ".join(joins)}
+            FROM kept {" ".join(joins)}
         ) WHERE flagged OR alert IS NOT NULL""")
     return alerts
 

@@ -15,8 +15,8 @@ from flowsieve.incidents.incident import SEVERITIES
 from flowsieve.server.eve import EveWriter
 from flowsieve.store.lease import Lease
 
-# It rests this many times as long as a round took, so that detecting takes a fifth of a core.
-_REST, _LONGEST_REST_SECONDS = 4, 1.5
+# Even for a reader it rests this many times as long as a round took, up to a limit.
+_REST, _LONGEST_REST_SECONDS = 2, 0.5
 # Each round has a fixed cost, so they come only this often unless a reader is waiting.
 _ROUND_SECONDS = 3
 _SAVE_SECONDS = 300
