@@ -54,7 +54,7 @@ def site(data: Path, name: str, work: Path) -> Site:
 
 
 def with_endpoints(flows: pd.DataFrame) -> pd.DataFrame:
-    """300 hosts and 2,000 servers, so that incidents and evidence have their usual work to do."""
+    """300 hosts and 2,000 servers, so that the detections have their usual work to do."""
     flows = flows.drop(columns=LABEL).reset_index(drop=True)
     if "flow_duration" in map(canonical, flows):
         flows = flows.rename(columns=canonical).filter([*FEATURES, *EXTRAS, "dst_port"])
