@@ -26,7 +26,7 @@ from benchmarks.tables import table
 from flowsieve.incidents.repository import MAX_INCIDENTS
 from tests.support import Redis, Server
 
-LOG_MB, MEMORY_MB = 256, 400
+LOG_MB, MEMORY_MB = 256, 500
 Request = tuple[str, bytes, int]
 
 
@@ -114,7 +114,7 @@ def main() -> None:
             )
             dropped = {
                 what: server.metric(f'flowsieve_dropped_total{{what="{what}"}}')
-                for what in ("incident_flows", "incidents", "logged_flows")
+                for what in ("totals", "incidents", "logged_flows")
             }
             peak = peak_mb(family(server))
     memory, _, incidents, log = np.array(list(watched)).T

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import polars as pl
 
 from flowsieve.api import TrainedModel
 from flowsieve.engine import Engine
@@ -18,10 +19,11 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.flows.addresses import parse_networks
 from flowsieve.flows.meters import source_name
 from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
+from flowsieve.frames import is_read
 from flowsieve.history.totals import LACKING, LOCAL
 from flowsieve.incidents.repository import MAX_INCIDENTS
 from flowsieve.incidents.views import incident_view
-from flowsieve.inputs import Given, batches
+from flowsieve.inputs import Given, batches, expand
 from flowsieve.lifecycle.installs import Installs
 from flowsieve.lifecycle.models import Models
 from flowsieve.model.bundle import Bundle
@@ -94,10 +96,8 @@ def _models(given: Any) -> list[Model]:
 def _record(
     engine: Engine, flows: Given, reading: ReadOptions, result: Hunt, on_read: Callable[[int], None]
 ) -> None:
-    origin, unscored, lacking = Origin(time.time()), Counter[str](), Counter[str]()
-    decoded = batches(flows, engine.models.running.decoder, options=reading)
-    recent = engine.history.recent
-    for group in _groups(engine.score(one, origin) for one in decoded):
+    recent, unscored, lacking = engine.history.recent, Counter[str](), Counter[str]()
+    for group in _groups(_scored(engine, flows, reading)):
         size = sum(map(len, group))
         result.flows += size
         result.rejected.update(why.split(":")[0] for one in group for why in one.errors.values())
@@ -117,6 +117,18 @@ def _record(
     result.notices += [
         LACKING[name].format(n=f"{count:,} flows") for name, count in lacking.items()
     ]
+
+
+def _scored(engine: Engine, flows: Given, reading: ReadOptions) -> Iterator[Scored]:
+    """A frame from `read` keeps the sites that its user has given its rows."""
+    now = time.time()
+    for one in expand(flows, reading):
+        sites: dict[Any, Given] = {("",): one}
+        if isinstance(one, pl.DataFrame) and is_read(one):
+            sites = one.partition_by("site", as_dict=True)
+        for (site,), part in sites.items():
+            for decoded in batches(part, engine.models.running.decoder, options=reading):
+                yield engine.score(decoded, Origin(now, site=str(site or "")))
 
 
 def _groups(scored: Iterable[Scored]) -> Iterator[Sequence[Scored]]:

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from benchmarks.large_site import ATTACKERS, Site
-from flowsieve import demo, hunt
+from flowsieve import demo, hunt, read
 from flowsieve.history import stream
 from flowsieve.server import intake
 from flowsieve.server.activity import MAX_SENSORS
@@ -78,6 +78,12 @@ def test_sensors_at_different_sites_see_different_hosts(server, scan, tmp_path):
     ]
     assert len(server.http.get("/flows", params={"site": "south"}).json()["flows"]) == 60
     assert server.http.post("/score?site=a b", json=[]).status_code == 400
+
+
+def test_hunt_keeps_the_sites_of_a_frame_apart(scan):
+    flows = read(scan)
+    assert len(hunt(flows)) == 1
+    assert hunt(flows.with_columns(site=pl.int_range(pl.len()) % 2)) == []
 
 
 def test_sensors_past_the_bound_on_names_keep_their_own_batch_ids(tmp_path, scan):
