@@ -41,6 +41,8 @@ _BATCH_SECONDS, _FIRST_BATCH_SECONDS = 300, 10
 #: A meter writes a flow when it ends.
 ENDED = pl.col("time") + pl.col("duration").fill_null(0)
 _ANSWER_SECONDS = 3_600
+# Each hour is still judged by itself. It is only cheaper to run several checkpoints at once.
+_CHECK_SECONDS = 12 * 3_600
 _UDP_PORTS = [53, 123, 137, 138, 1900, 5353, 5355]
 
 
@@ -89,6 +91,7 @@ class Pager:
     flows: int = 0
     flagged: int = 0
     engine_seconds: float = 0
+    checked_at: float = START
 
     def take(self, flows: pl.DataFrame, now: float) -> None:
         self.flows += flows.height
@@ -102,6 +105,10 @@ class Pager:
         )
         start = time.process_time()
         changes = self.replay.take(flows, now)
+        if now - self.checked_at >= _CHECK_SECONDS:
+            self.checked_at = now
+            self.replay.roll_up()
+            changes += self.replay.check(now)
         self.engine_seconds += time.process_time() - start
         for incident in (one.incident for one in changes if one.is_news):
             if incident.severity == "high":

@@ -1,5 +1,6 @@
 """The engine on flow tables that are already scored, for simulations."""
 
+import math
 import shutil
 import tempfile
 from pathlib import Path
@@ -14,6 +15,7 @@ from flowsieve.incidents.incident import Incident
 from flowsieve.lifecycle.installs import Installs
 from flowsieve.lifecycle.models import Models
 from flowsieve.scored import UNSCORED
+from flowsieve.site_settings import SiteSettings
 from flowsieve.store.sqlite import SqliteStore
 
 
@@ -28,11 +30,11 @@ def scored_table(flows: pl.DataFrame) -> pl.DataFrame:
 
 
 class Replay:
-    def __init__(self) -> None:
+    def __init__(self, settings: SiteSettings | None = None) -> None:
         self._folder = tempfile.TemporaryDirectory()
         self.store = SqliteStore(Path(":memory:"))
         models = Models(Installs(self.store))
-        self.engine = Engine(self.store, Path(self._folder.name), models)
+        self.engine = Engine(self.store, Path(self._folder.name), models, None, settings)
         self._position = 0
 
     def merge(self, flows: pl.DataFrame, now: float = 0) -> None:
@@ -46,12 +48,25 @@ class Replay:
         self.engine.history.expire()
         return changes
 
+    def check(self, now: float = math.inf) -> list[Change]:
+        """Run the slow detections on the hours that are due. By default the input has ended."""
+        engine = self.engine
+        if (due := engine.checkpoints.take(now)) is None:
+            return []
+        return [one for some in engine.checkpoints.run(due, engine.rulings, 0) for one in some]
+
+    def roll_up(self) -> None:
+        history = self.engine.history
+        history.recent.write()
+        history.rollups.roll(history.recent.segments)
+
     def restart(self, elsewhere: bool = False) -> None:
         """As a new process would go on, with the same folder or with one of its own."""
         self.engine.history.save(0)
         self.engine.close()
         if elsewhere:
             shutil.rmtree(self._folder.name)
+        self.engine.checkpoints.resume(self._position, 0)
 
     def incidents(self) -> list[Incident]:
         return self.engine.incidents.search(limit=10_000)[0]

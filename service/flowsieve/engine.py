@@ -12,9 +12,11 @@ from pathlib import Path
 
 import polars as pl
 
+from flowsieve.checkpoints import Checkpoints
 from flowsieve.detections.detector import Detector
+from flowsieve.feedback.rulings import Rulings
 from flowsieve.feedback.verdicts import Verdict
-from flowsieve.flows.addresses import PRIVATE_NETWORKS, Network
+from flowsieve.flows.watchlists import Watchlists
 from flowsieve.history.flow_log.frames import log_frame
 from flowsieve.history.flow_log.log import FlowLog
 from flowsieve.history.history import History
@@ -26,6 +28,7 @@ from flowsieve.incidents.repository import IncidentRepository
 from flowsieve.incidents.suppressions import Suppression, covering
 from flowsieve.lifecycle.models import Models
 from flowsieve.scored import Origin, Scored, joined
+from flowsieve.site_settings import SiteSettings
 from flowsieve.sources.formats.bodies import Format
 from flowsieve.sources.source import Decoded
 from flowsieve.store import Store
@@ -41,14 +44,16 @@ class Engine:
         history_folder: Path,
         models: Models,
         flow_log: FlowLog | None = None,
-        home: Sequence[Network] = (),
+        settings: SiteSettings | None = None,
         history_bytes: int = HISTORY_BYTES,
     ) -> None:
         self.store, self.models, self.flow_log = store, models, flow_log
-        self.home = (*PRIVATE_NETWORKS, *home)
+        self.settings = settings or SiteSettings()
+        self.home, self.watchlists = self.settings.home, Watchlists(self.settings.watchlists)
         self.verdicts = Collection(store, "verdicts", Verdict)
         self.suppressions = Collection(store, "suppressions", Suppression)
-        self.incidents = IncidentRepository(store)
+        self.incidents = IncidentRepository(store, names=self.settings.names)
+        self._rulings: tuple[Sequence[Verdict], Rulings] = ((), Rulings())
         self._history_folder, self._history_bytes = history_folder, history_bytes
 
     def refresh(self) -> None:
@@ -96,11 +101,24 @@ class Engine:
 
     @cached_property
     def _stages(self) -> tuple[Detector, Grouper]:
-        return Detector(self.store, self.history), Grouper(self.store, self.history, self.incidents)
+        detector = Detector(self.store, self.history, self.settings.rules)
+        return detector, Grouper(self.store, self.history, self.incidents)
+
+    @cached_property
+    def checkpoints(self) -> Checkpoints:
+        """The slow detections. `detect` runs the fast ones."""
+        return Checkpoints(self.store, self.history, self.incidents, self.settings, self.watchlists)
+
+    @property
+    def rulings(self) -> Rulings:
+        if (verdicts := self.verdicts.entries) is not self._rulings[0]:
+            self._rulings = verdicts, Rulings.of(verdicts, self.incidents)
+        return self._rulings[1]
 
     def merge(self, rows: pl.DataFrame, position: int, previous: int, now: float) -> None:
         """Add totals, from this process or another, to the history."""
         self.history.recent.add(position, previous, rows)
+        self.checkpoints.note(rows, now)
         self.history.prevalence.add(rows)
         if self.history.prevalence.is_full:
             self.history.prevalence.save(now)
@@ -114,6 +132,7 @@ class Engine:
         lost, history.recent.lost = history.recent.lost, set()
         history.windows.forget(lost)
         detector.forget(lost)
+        detector.confirmed = self.rulings.confirmed
         grown = history.recent.slots_after(judged - again)
         # What a window holds may explain the flagged flows of the next.
         for group in history.in_groups(grown | {slot + 1 for slot in grown}):
@@ -123,5 +142,6 @@ class Engine:
     def close(self) -> None:
         """Let go of the history. The next step that needs it reads it from its folder again."""
         self.__dict__.pop("_stages", None)
+        self.__dict__.pop("checkpoints", None)
         if history := self.__dict__.pop("history", None):
             history.windows.database.close()

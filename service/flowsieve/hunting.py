@@ -1,6 +1,7 @@
 """The engine over finished flows: everything is recorded, and then every window is judged."""
 
 import logging
+import math
 import tempfile
 import time
 from collections import Counter
@@ -16,7 +17,6 @@ import polars as pl
 from flowsieve.api import TrainedModel
 from flowsieve.engine import Engine
 from flowsieve.errors import FlowsieveError
-from flowsieve.flows.addresses import parse_networks
 from flowsieve.flows.meters import source_name
 from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.frames import is_read
@@ -29,6 +29,7 @@ from flowsieve.lifecycle.models import Models
 from flowsieve.model.bundle import Bundle
 from flowsieve.model.model import Model
 from flowsieve.scored import Origin, Scored
+from flowsieve.site_settings import SiteSettings
 from flowsieve.store.sqlite import SqliteStore
 
 _FLOWS_AT_ONCE = 50_000
@@ -68,15 +69,18 @@ def run_hunt(
     on_read: Callable[[int], None] = lambda flows: None,
     reading: ReadOptions = DEFAULT_OPTIONS,
 ) -> Hunt:
-    home, models, result = parse_networks(home_net), _models(model), Hunt()
+    site, models, result = SiteSettings.load(None, home_net), _models(model), Hunt()
     with tempfile.TemporaryDirectory(prefix="flowsieve-hunt-") as folder:
         store = SqliteStore(Path(folder) / "store.sqlite", durable=False)
         running = Models(Installs(store, models))
-        engine = Engine(store, Path(folder), running, home=home, history_bytes=_NO_LIMIT)
+        engine = Engine(store, Path(folder), running, settings=site, history_bytes=_NO_LIMIT)
         with closing(store), closing(engine):
             _record(engine, flows, reading, result, on_read)
             for _ in engine.detect(judged=0, now=0):
                 pass
+            if due := engine.checkpoints.take(math.inf):
+                for _ in engine.checkpoints.run(due, engine.rulings, now=0):
+                    pass
             found = engine.incidents.search(limit=MAX_INCIDENTS)[0]
     for incident in found:
         incident.updated_at = incident.last_seen

@@ -62,6 +62,8 @@ class Settings(Tokens):
     history_mb: float = Field(8_192, ge=64)
     #: Networks beside the private ranges. A variable separates them with commas.
     home_net: Annotated[tuple[str, ...], NoDecode] = ()
+    #: The settings file: networks, names, watchlists and thresholds.
+    settings_file: Path | None = None
     #: Further names that a service on loopback answers to, separated by commas.
     allowed_hosts: str = ""
     log_format: Literal["text", "json"] = "text"

@@ -228,9 +228,7 @@ def test_a_sensor_with_a_wrong_clock_spoils_no_baseline(watch, days):
 def test_a_window_that_is_screened_gives_the_alerts_and_baselines_of_one_that_is_not(monkeypatch):
     random = np.random.default_rng(0)
     sources, ports = random.zipf(1.3, 40_000) % 400, random.zipf(1.2, 40_000) % 300
-    probes = flows(
-        40_000, volume=PROBE, src_ip=lambda n: f"1{host(sources[n])}", dst_port=ports.item
-    )
+    probes = flows(40_000, volume=PROBE, src_ip=lambda n: host(sources[n]), dst_port=ports.item)
     traffic = probes.with_columns(time=START + (pl.col("time") - START) * 6)
     whole, screened = Replay(), Replay()
     whole.take(traffic)

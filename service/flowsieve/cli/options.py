@@ -75,6 +75,13 @@ HomeNet = Annotated[
     list[str] | None,
     Option(metavar="CIDR", help="A network of yours beside the private ranges. May be repeated."),
 ]
+SettingsFile = Annotated[
+    Path | None,
+    Option(
+        envvar="FLOWSIEVE_SETTINGS_FILE",
+        help="A TOML file of home networks, names, watchlists and thresholds.",
+    ),
+]
 HistoryMb = Annotated[float | None, Option(help="The history's cap in MiB.", show_default="8192")]
 Host = Annotated[
     str | None, Option(help="Off loopback, tokens are required.", show_default="127.0.0.1")

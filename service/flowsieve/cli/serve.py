@@ -14,6 +14,7 @@ def serve(
     flow_log_days: options.FlowLogDays = None,
     history_mb: options.HistoryMb = None,
     home_net: options.HomeNet = None,
+    settings_file: options.SettingsFile = None,
     allowed_hosts: options.AllowedHosts = None,
     log_format: options.LogFormat = None,
 ) -> None:

@@ -22,6 +22,7 @@ def worker(
     flow_log_days: options.FlowLogDays = None,
     history_mb: options.HistoryMb = None,
     home_net: options.HomeNet = None,
+    settings_file: options.SettingsFile = None,
     allowed_hosts: options.AllowedHosts = None,
     log_format: options.LogFormat = None,
     claim_after: Annotated[

@@ -1,7 +1,5 @@
 """More flows are flagged, or match a confirmed attack, than false alerts would explain."""
 
-from functools import partial
-
 import polars as pl
 
 from flowsieve.detections.rule import PAIR, SERVER, SOURCE, Rule, sent_by, summed
@@ -30,9 +28,9 @@ def _for_source(history: History, sources: pl.DataFrame) -> pl.Series:
     return _beyond_chance(sources, sent_by(history, sources))
 
 
-def _for_pair(floor: int, history: History, pairs: pl.DataFrame) -> pl.Series:
-    short = (floor * pairs["prevalence"]).clip(floor, _HIGHEST_FLOOR) - pairs["count"]
-    short = short.cast(pl.Float64)
+def _for_pair(history: History, pairs: pl.DataFrame) -> pl.Series:
+    floor = pairs["floor"].cast(pl.Float64)
+    short = (floor * pairs["prevalence"]).clip(None, _HIGHEST_FLOOR).clip(floor) - pairs["count"]
     # A server that many hosts share has explained its pairs by now, however many flows it has.
     if (rest := pairs.filter(short <= 0)).is_empty():
         return short
@@ -47,7 +45,7 @@ def _for_surge(history: History, servers: pl.DataFrame) -> pl.Series:
     count, before = pl.col("count"), pl.col("clients_before").clip(1, _MAX_SURGE_PREVALENCE)
     return servers.select(
         pl.max_horizontal(
-            _SURGE * before - count,
+            pl.col("floor").cast(pl.Float64) * before - count,
             _SHARED_FROM - pl.col("clients"),
             (count - _SURGE_SHARE * pl.col("flagged")) / (_SURGE_SHARE - 1),
         )
@@ -64,7 +62,7 @@ RULES = {
         flows=f"{_FLAGGED} AND name <> ''",
         floors=(_MATCHES, _MATCHES),
         text="{who} matched an attack {n} times",
-        shortfall=partial(_for_pair, _MATCHES),
+        shortfall=_for_pair,
     ),
     "pair_alerts": Rule(
         "pair_alerts",
@@ -74,7 +72,7 @@ RULES = {
         flows=_FLAGGED,
         floors=(_PAIR_FLAGGED, _PAIR_FLAGGED),
         text="{who} had {n} flagged flows",
-        shortfall=partial(_for_pair, _PAIR_FLAGGED),
+        shortfall=_for_pair,
     ),
     "source_alerts": Rule(
         "source_alerts",

@@ -5,7 +5,7 @@ The alerts depend on which flows a window holds, and not on how or when they arr
 
 import heapq
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowsieve.detections import RULES, counting
+from flowsieve.detections import counting
 from flowsieve.detections.rule import FACTOR, PAIR, Alert, Rule
 from flowsieve.detections.screen import Screen
 from flowsieve.history.baselines import Baselines
@@ -35,6 +35,7 @@ _ALIKE_GROWTH = 0.05
 _FEWEST_CELLS, _MOST_CELLS, _ROWS_A_CELL = 2**8, 2**19, 8
 _RARE_SHARE = 0.1
 _WINDOWS_KEPT = 8
+_MOST_FLOWS = 2**30
 
 
 @dataclass
@@ -51,8 +52,11 @@ class _Window:
 
 
 class Detector:
-    def __init__(self, store: Store, history: History) -> None:
+    def __init__(self, store: Store, history: History, rules: Mapping[str, Rule]) -> None:
         self._store, self._history, self._windows = store, history, history.windows
+        self._rules = rules
+        #: The kind, site and host of each attack that an analyst has confirmed.
+        self.confirmed: Collection[tuple[str, str, str]] = ()
         self._open: dict[int, _Window] = {}
 
     def forget(self, slots: Iterable[int]) -> None:
@@ -72,7 +76,9 @@ class Detector:
             elif slot not in slots and now - window.touched >= _QUIET_SECONDS:
                 # A rule at a time, so that no new alert waits long behind this.
                 exact[slot] = window.inexact()[:1]
-        exact |= {slot: RULES for slot in slots if self._windows.rows(slot) < _ALWAYS_EXACT_ROWS}
+        exact |= {
+            slot: self._rules for slot in slots if self._windows.rows(slot) < _ALWAYS_EXACT_ROWS
+        }
         judged = {*slots, *(slot for slot, rules in exact.items() if rules)}
         if judged:
             self._screen(slots, now)
@@ -88,7 +94,7 @@ class Detector:
                 rows, _ROWS_A_CELL * _MOST_CELLS
             ):
                 cells = min(max(2 ** rows.bit_length(), _FEWEST_CELLS), _MOST_CELLS)
-                screens = {key: Screen(cells, _fewest(rule)) for key, rule in RULES.items()}
+                screens = {key: Screen(cells, _fewest(rule)) for key, rule in self._rules.items()}
                 window = self._open[slot] = _Window(cells, self._windows.start(slot), screens)
             window.touched = now
         positions = {slot: self._open[slot].screened for slot in slots}
@@ -114,7 +120,11 @@ class Detector:
 
         def plan(transaction: Transaction) -> dict[str, NDArray[np.int64]]:
             self._windows.claim(transaction, slots, now)
-            subjects = (one for key, some in counts.items() for one in _busy(key, some)["subject"])
+            subjects = (
+                one
+                for key, some in counts.items()
+                for one in _busy(self._rules[key], some)["subject"]
+            )
             baselines = Baselines(transaction, subjects, now)
             watched = ((site, slot) for slot in sorted(slots) for site in self._open[slot].sites)
             warm = {one for one in watched if baselines.watch(*one)}
@@ -123,8 +133,10 @@ class Detector:
             rooms = {}
             for key, some in counts.items():
                 found: dict[int, list[Alert]] = {}
-                rooms[key] = _room(RULES[key], some)
-                for place, slot, room, alert in _weigh(key, some, baselines, warm):
+                rooms[key] = _room(self._rules[key], some)
+                for place, slot, room, alert in _weigh(
+                    key, self._rules[key], some, baselines, warm, self.confirmed
+                ):
                     rooms[key][place] = room
                     if room <= 0:
                         found.setdefault(slot, []).append(alert)
@@ -141,22 +153,23 @@ class Detector:
                 self._open[slot].screens[key].counted(cells, hashes[own], room[own])
 
     def _with_shortfalls(self, key: str) -> pl.DataFrame:
-        rule, database = RULES[key], self._windows.database
+        rule, database = self._rules[key], self._windows.database
         counts = counting.count(database, key, Screen.busy_from(_fewest(rule)))
         short = np.zeros(counts.height)
         high = (counts["count"] >= min(rule.floors)).to_numpy()
         if rule.shortfall is not None and high.any():
-            short[high] = rule.shortfall(self._history, counts.filter(high)).to_numpy()
+            subjects = counts.filter(high).with_columns(floor=min(rule.floors))
+            short[high] = rule.shortfall(self._history, subjects).to_numpy()
         return counts.with_columns(short=short).with_row_index("place")
 
 
 def _fewest(rule: Rule) -> int:
     """The fewest flows that can give a count that is worth remembering."""
-    return rule.remembered_from * rule.alike
+    return min(rule.remembered_from * rule.alike, _MOST_FLOWS)
 
 
-def _busy(key: str, counts: pl.DataFrame) -> pl.DataFrame:
-    return counts.filter(counts["count"] >= RULES[key].remembered_from)
+def _busy(rule: Rule, counts: pl.DataFrame) -> pl.DataFrame:
+    return counts.filter(counts["count"] >= rule.remembered_from)
 
 
 def _room(rule: Rule, counts: pl.DataFrame) -> NDArray[np.int64]:
@@ -170,11 +183,15 @@ def _patience(rule: Rule) -> float:
 
 
 def _weigh(
-    key: str, counts: pl.DataFrame, baselines: Baselines, warm: set[tuple[str, int]]
+    key: str,
+    rule: Rule,
+    counts: pl.DataFrame,
+    baselines: Baselines,
+    warm: set[tuple[str, int]],
+    confirmed: Collection[tuple[str, str, str]],
 ) -> Iterator[tuple[int, int, int, Alert]]:
     """Each busy subject's place, slot, flows to go until it alerts, and its would-be alert."""
-    rule = RULES[key]
-    for row in _busy(key, counts).iter_rows(named=True):
+    for row in _busy(rule, counts).iter_rows(named=True):
         slot, count = row["slot"], row["count"]
         usual = baselines.usual(row["subject"], slot) if rule.has_baseline else 0
         limit = max(FACTOR * usual, rule.floors[(row["site"], slot) in warm])
@@ -183,10 +200,24 @@ def _weigh(
         if rule.has_baseline:
             learnt = count if room > 0 else _GROWTH * limit / FACTOR
             baselines.learn(row["subject"], slot, learnt, usual)
+        host = row.get("src_ip") or row.get("dst_ip")
+        # Flagged flows are no job, however often they come.
+        if room <= 0 and rule.scope is not None:
+            routine = baselines.note_run(row["subject"], slot, count)
+            if (rule.kind, row["site"], host) not in confirmed:
+                room = max(room, FACTOR * routine - count)
         if room > 0:
             room = max(room, int(_patience(rule) * row["flows"]))
         src_ip, dst_ip, port = map(row.get, PAIR)
         alert = Alert(
-            key, row["site"], row["suppressed"], src_ip, dst_ip, port, count, round(usual)
+            key,
+            row["site"],
+            row["suppressed"],
+            src_ip,
+            dst_ip,
+            port,
+            count,
+            round(usual),
+            rule.remembered_from,
         )
         yield row["place"], slot, room, alert

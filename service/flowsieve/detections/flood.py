@@ -41,7 +41,7 @@ _UNANSWERED = Rule(
     "flood",
     "T1499",
     SERVER,
-    flows=f"{_TCP_PROBE} AND NOT inside",
+    flows=f"{_TCP_PROBE} AND NOT inside AND NOT background",
     distinct="src_ip",
     floors=(_UNANSWERED_SOURCES, _UNANSWERED_SOURCES),
     text="{n} sources tried {who}",

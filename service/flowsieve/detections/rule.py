@@ -13,7 +13,7 @@ import msgspec
 import polars as pl
 
 from flowsieve.history.history import History
-from flowsieve.history.totals import NO_NUMBER
+from flowsieve.history.totals import NO_NUMBER, Zone
 
 Kind = Literal[
     "scan", "flood", "guessing", "lateral", "beacon", "long_connection", "tunnel", "exfiltration",
@@ -22,13 +22,34 @@ Kind = Literal[
 #: `service` is one source on one port, `source` is one source on many ports, `target` is many
 #: sources on one host, and `overflow` is whatever was too scattered to list one by one.
 Scope = Literal["source", "target", "service", "overflow"]
+Severity = Literal["low", "medium", "high"]
+SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 
 #: A count is far above a baseline at this many times the subject's usual peak.
 FACTOR = 4
-NEVER = 2**31
+NEVER = 2**62
 
 SOURCE, SERVER = ("src_ip",), ("dst_ip", "dst_port")
 PAIR = (*SOURCE, *SERVER)
+
+OUTBOUND = f"inside AND counted AND dst_zone = {Zone.OUTSIDE}"
+INTERNAL = f"inside AND counted AND dst_zone = {Zone.HOME}"
+#: A query for the inside hosts that ask on behalf of three or more others: resolvers and proxies.
+RELAYS = f"""
+    SELECT site, dst_ip AS src_ip, dst_port = 53 AS is_resolver FROM hours
+    WHERE {INTERNAL} AND NOT brief AND dst_port IN (53, 1080, 3128, 8080)
+    GROUP BY ALL HAVING count(DISTINCT hours.src_ip) >= 3"""
+#: SSH, Telnet and VNC.
+SHELL_PORTS = (22, 23, 2222, 2323, 5900)
+#: RPC, SMB, RDP and WinRM.
+WINDOWS_PORTS = (135, 139, 445, 3389, 5985, 5986)
+#: Those but RPC, and FTP, mail, Kerberos, LDAP and databases.
+LOGIN_PORTS = (
+    *SHELL_PORTS, *WINDOWS_PORTS[1:], 21, 88, 110, 143, 389, 465, 587, 636, 993, 995, 1433, 1521,
+    3306, 5432,
+)  # fmt: skip
+#: A probe carries no password.
+LOGIN = f"dst_port IN {LOGIN_PORTS} AND NOT brief"
 
 #: Given the subjects that reach the floor: at least how many more flows each would need, for the
 #: traffic around it not to explain it.
@@ -102,6 +123,13 @@ class Finding(msgspec.Struct, frozen=True):
     usual: int
     text: str
     technique: str | None = None
+    severity: Severity = "high"
+    #: What happened, to serve as the incident's title. Otherwise that is made of its parties.
+    title: str | None = None
+
+    @property
+    def weight(self) -> tuple[int, int]:
+        return SEVERITIES.index(self.severity), self.count
 
 
 class Alert(msgspec.Struct, frozen=True, array_like=True):
@@ -118,6 +146,8 @@ class Alert(msgspec.Struct, frozen=True, array_like=True):
     dst_port: int | None
     count: int
     usual: int
+    #: Smaller peaks were not remembered.
+    least: int = 1
 
     def finding(self, rule: Rule) -> Finding:
         server = self.dst_ip
@@ -126,7 +156,6 @@ class Alert(msgspec.Struct, frozen=True, array_like=True):
         subject = " to ".join(filter(None, (self.src_ip, server))) or "A flow"
         text = rule.text.format(who=subject, n=f"{self.count:,}")
         if rule.has_baseline:
-            least = rule.remembered_from
-            peak = f"{self.usual:,}" if self.usual or least == 1 else f"under {least:,}"
+            peak = f"{self.usual:,}" if self.usual or self.least == 1 else f"under {self.least:,}"
             text += f" in 15 minutes; its usual peak is {peak}"
         return Finding(subject, self.count, self.usual, f"{text}.", rule.technique)

@@ -1,6 +1,13 @@
-"""One host tries many ports or many hosts."""
+"""One host tries many ports or many hosts, within a window or over a day."""
 
-from flowsieve.detections.rule import SOURCE, Rule
+from dataclasses import replace
+
+from flowsieve.detections.rule import INTERNAL, OUTBOUND, SOURCE, Rule
+from flowsieve.detections.tally import Tally
+
+_TRACEROUTE = "(protocol = 17 AND dst_port BETWEEN 33434 AND 33534)"
+# A scanner retries a few times and moves on.
+_MOST_TRIES = 10
 
 RULES = {
     "port_sweep": Rule(
@@ -8,8 +15,9 @@ RULES = {
         "scan",
         "T1046",
         SOURCE,
-        flows="brief",
+        flows="brief AND NOT background",
         distinct="dst_port",
+        # The shortest list that scanners offer.
         floors=(100, 100),
         text="{who} tried {n} ports",
         scope="source",
@@ -19,11 +27,47 @@ RULES = {
         "scan",
         "T1046",
         SOURCE,
-        flows="probe",
+        flows="probe AND NOT background",
         distinct="dst_ip",
-        floors=(150, 150),
+        # Nearly half of a /24. A browser that loses its network fails to reach some dozens.
+        floors=(120, 120),
         text="{who} tried {n} hosts",
         scope="source",
         reports="brief",
+    ),
+}
+
+_HOSTS = Tally(
+    "host_sweep",
+    "scan",
+    "T1046",
+    ("src_ip", "dst_port"),
+    flows=f"{INTERNAL} AND probe",
+    distinct="dst_ip",
+    # A desk has a few dozen peers that may be switched off.
+    floors=(100, 40),
+    most_tries=_MOST_TRIES,
+    title="{src_ip} tried {n} hosts on port {dst_port}",
+)
+
+SLOW = {
+    "slow_port_sweep": Tally(
+        "port_sweep",
+        "scan",
+        "T1046",
+        ("src_ip", "dst_ip"),
+        flows=f"inside AND probe AND NOT {_TRACEROUTE}",
+        distinct="dst_port",
+        # No server offers this many services.
+        floors=(100, 40),
+        most_tries=_MOST_TRIES,
+        title="{src_ip} tried {n} ports of {dst_ip}",
+    ),
+    "slow_host_sweep": _HOSTS,
+    "slow_outside_sweep": replace(
+        _HOSTS,
+        # Web servers and the peers of UDP programs fail to answer all day.
+        flows=f"{OUTBOUND} AND probe AND protocol = 6 AND dst_port NOT IN (53, 80, 443)",
+        floors=(200, 100),
     ),
 }

@@ -15,7 +15,9 @@ from flowsieve.store import Transaction
 MAX_BASELINES = 200_000
 MEMORY_SLOTS = 30 * SLOTS_IN_DAY
 
-_BASELINES, _WATCHED = "peaks", "watched"
+_BASELINES, _WATCHED, _RUNS = "peaks", "watched", "runs"
+# A job is routine once it has run on this many earlier days, or in two earlier weeks.
+ROUTINE_DAYS, _WEEK_DAYS = 3, 6
 # A peak counts for half as much after a week.
 _HALF_LIFE = 7 * SLOTS_IN_DAY
 _MAX_PEAKS, _NEWEST_PEAKS = 16, 4
@@ -55,6 +57,25 @@ class Baselines:
             del peaks[min(older, key=lambda at: (gaps[at], peaks[at]))]
         self._transaction.put(_BASELINES, subject, msgspec.msgpack.encode(peaks), self._now)
 
+    def note_run(self, subject: str, slot: int, count: int) -> int:
+        """Note a count that is far above the baseline, and give the highest that is routine."""
+        runs, today = (
+            self._transaction.load(_RUNS, subject, dict[int, int]) or {},
+            slot // SLOTS_IN_DAY,
+        )
+        if count > runs.get(today, 0):
+            kept = dict(list((runs | {today: count}).items())[-_MAX_DAYS:])
+            self._transaction.put(_RUNS, subject, msgspec.json.encode(kept), self._now)
+        ages = {
+            today - day: n
+            for day, n in runs.items()
+            if 0 < today - day <= MEMORY_SLOTS // SLOTS_IN_DAY
+        }
+        daily = sorted(ages.values(), reverse=True)[ROUTINE_DAYS - 1 : ROUTINE_DAYS]
+        # A day's slack, for a job that runs around midnight.
+        weekly = (min(ages[a], ages[b]) for a in ages for b in ages if min(a, b - a) >= _WEEK_DAYS)
+        return max((*daily, *weekly), default=0)
+
     def watch(self, site: str, slot: int) -> bool:
         """Note that a site has flows in a slot, and say whether it had some a day before."""
         firsts = self._transaction.load(_WATCHED, site, dict[int, int]) or {}
@@ -64,6 +85,10 @@ class Baselines:
         return any(SLOTS_IN_DAY <= slot - first <= MEMORY_SLOTS for first in firsts.values())
 
     def trim(self) -> None:
-        for table, bound in ((_BASELINES, MAX_BASELINES), (_WATCHED, _MAX_SITES)):
+        for table, bound in (
+            (_BASELINES, MAX_BASELINES),
+            (_RUNS, MAX_BASELINES),
+            (_WATCHED, _MAX_SITES),
+        ):
             if self._transaction.changes.get(table):
                 self._transaction.trim(table, bound)

@@ -21,17 +21,18 @@ class History:
     """A quarter of `max_bytes` is for recent totals, and the rest for the hours and days."""
 
     def __init__(self, folder: Path, store: Store, max_bytes: int) -> None:
-        self._recent_bytes = max_bytes // 4
+        self._folder, self._max_bytes, self._recent_bytes = folder, max_bytes, max_bytes // 4
         # What a process that was killed in the middle of a query left behind.
         for stale in folder.glob("spill-*"):
             shutil.rmtree(stale, ignore_errors=True)
         self.recent = Recent(folder / "recent")
         self.rollups = Rollups(folder, max_bytes - self._recent_bytes)
         self.prevalence = Prevalence(store)
-        self.windows = Windows(
-            store, self.recent, Database(folder / f"spill-{new_id()}", max_bytes)
-        )
+        self.windows = Windows(store, self.recent, self.database())
         self.kept = Kept(self.windows)
+
+    def database(self) -> Database:
+        return Database(self._folder / f"spill-{new_id()}", self._max_bytes)
 
     def in_groups(self, slots: Collection[int]) -> Iterator[list[int]]:
         """Earliest first, and always at least one group."""

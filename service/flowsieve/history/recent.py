@@ -154,6 +154,11 @@ class Recent:
     def size(self) -> int:
         return sum(one.size for one in self.segments)
 
+    @property
+    def tail(self) -> pl.DataFrame | None:
+        """The rows that are in no segment yet."""
+        return pl.concat(self._tail) if self._tail else None
+
     def rows_by_slot(self) -> Counter[int]:
         rows = self._tail_slots.copy()
         for segment in self.segments:

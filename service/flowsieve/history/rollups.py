@@ -21,7 +21,17 @@ DAYS_KEPT = 35
 # Segments are rolled up when there are this many rows or slots of them, or they are this old.
 _DUE_ROWS, _DUE_SLOTS, _DUE_SECONDS = 8_000_000, 2 * SLOTS_IN_DAY, 3_600
 _MAX_DAYS = 400
-_COUNTS = ("flows", "flagged", "probes", *(name for name in SUMS if name != "duration"))
+_COUNTS = ("flows", "flagged", *(name for name in SUMS if name != "duration"))
+# From a flow's size, which is the number of bits in each direction's count of bytes.
+_BY_SIZE = {
+    # Neither end sent 8 kB.
+    "small": "size // 256 <= 13 AND size % 256 <= 13",
+    # And the client sent under 512 bytes.
+    "tiny": "size // 256 <= 9 AND size % 256 <= 13",
+    # The client sent more than twice as much as it got.
+    "upload": "size // 256 > size % 256 + 1",
+}
+_KEYS = (*CONVERSATION, "inside", "dst_zone", "counted", "brief", "probe", "held", "suppressed")
 
 
 @dataclass(frozen=True)
@@ -36,9 +46,18 @@ class Level:
     def period(self, slot: int) -> str:
         return f"{datetime.fromtimestamp(slot * WINDOW_SECONDS, UTC):{self.label}}"
 
+    def rows(self, totals: str, slots: range) -> str:
+        """A query for some slots of a table of totals, with this level's columns but not summed."""
+        by_size = ", ".join(f"{condition} AS {name}" for name, condition in _BY_SIZE.items())
+        return f"""
+            SELECT {", ".join(self.keys)}, {by_size}, flows, flows * flagged::INT AS flagged,
+                {", ".join(SUMS)}, longest, first_seen, last_seen,
+                ({self.active})::UBIGINT AS active
+            FROM {totals} WHERE slot >= {slots.start} AND slot < {slots.stop}"""
 
-HOURS = Level("hours", 4, "minutes", (*CONVERSATION, "size"), "%Y-%m-%dT%H")
-DAYS = Level("days", SLOTS_IN_DAY, "1 << ((slot % 96 + 96) % 96 // 4)", CONVERSATION, "%Y-%m-%d")
+
+HOURS = Level("hours", 4, "minutes", (*_KEYS, "size"), "%Y-%m-%dT%H")
+DAYS = Level("days", SLOTS_IN_DAY, "1 << ((slot % 96 + 96) % 96 // 4)", _KEYS, "%Y-%m-%d")
 
 
 class Rollups:
@@ -57,6 +76,15 @@ class Rollups:
             for path in (self._folder / level.name).glob("*.parquet")
         )
         return {period: path for (period, _, last), path in named if int(last) <= self.through}
+
+    def numbered(self, level: Level) -> dict[int, Path]:
+        """By the period's number, counted from 1970."""
+        starts = {
+            datetime.strptime(period, level.label).replace(tzinfo=UTC): path
+            for period, path in self.files(level).items()
+        }
+        seconds = level.slots * WINDOW_SECONDS
+        return {int(start.timestamp()) // seconds: path for start, path in starts.items()}
 
     def is_due(self, segments: Sequence[Segment], now: float) -> bool:
         waiting = [one for one in segments if one.through > self.through]
@@ -90,14 +118,10 @@ class Rollups:
         for segment in segments:
             for slot in segment.slots:
                 inputs[slot - slot % level.slots][segment.path] = None
-        earlier, keys = self.files(level), ", ".join(level.keys)
+        earlier, keys = self.files(level), ", ".join((*level.keys, *_BY_SIZE))
         for first, paths in inputs.items():
             period = level.period(first)
-            rows = f"""
-                SELECT {keys}, flows, flows * flagged::INT AS flagged, flows * probe::INT AS probes,
-                    {", ".join(SUMS)}, longest, first_seen, last_seen,
-                    ({level.active})::UBIGINT AS active
-                FROM {parquet(paths)} WHERE slot >= {first} AND slot < {first + level.slots}"""
+            rows = level.rows(parquet(paths), range(first, first + level.slots))
             if period in earlier:
                 rows += f" UNION ALL BY NAME FROM {parquet([earlier[period]])}"
             # Sums of whole numbers would be 128 bits wide, which Parquet cannot hold.

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 import polars as pl
 
 from flowsieve.flows import Matrix, Schema
-from flowsieve.flows.addresses import Membership, Network
+from flowsieve.flows.addresses import NO_HOST_NETWORKS, Membership, Network
 from flowsieve.flows.table import END, START
 
 #: Flows are counted in windows of this length, by when they ended. A *slot* is a window's number.
@@ -21,8 +22,8 @@ SAMPLE_FLOWS = 12
 CONVERSATION = ("site", "src_ip", "dst_ip", "dst_port", "protocol")
 #: A conversation's flows are totalled apart where they differ in any of these.
 KEYS = (
-    "slot", *CONVERSATION, "size", "inside", "counted", "reversed", "brief", "probe", "connection",
-    "flagged", "name", "close_match", "suppressed",
+    "slot", *CONVERSATION, "size", "inside", "dst_zone", "counted", "reversed", "brief", "probe",
+    "connection", "held", "background", "flagged", "name", "close_match", "suppressed",
 )  # fmt: skip
 #: Columns that mean something only in the process that made the totals.
 LOCAL = ("batch", "sampled")
@@ -35,8 +36,18 @@ LACKING = {
 }
 
 _MAX_SAMPLED = 1_000
-_UDP = 17
+_UDP, _SYN_TRIES = 17, 3
 _FIRST_UNPRIVILEGED, _FIRST_EPHEMERAL = 1_024, 32_768
+# Meters that write a connection in pieces do so every minute or less often.
+_PIECE_SECONDS, _LONG_SECONDS = 55, 1_800
+
+
+class Zone(IntEnum):
+    """Where a destination is."""
+
+    OUTSIDE = 0
+    HOME = 1
+    NO_HOST = 2
 
 
 @dataclass(frozen=True)
@@ -76,12 +87,18 @@ def with_keys(flows: pl.DataFrame, home: Sequence[Network]) -> pl.DataFrame:
     # Older meters make a connection's end a flow of its own, often from server to client.
     lower = pl.when(port < _FIRST_EPHEMERAL).then(_FIRST_UNPRIVILEGED).otherwise(_FIRST_EPHEMERAL)
     from_server = (source_port > 0) & (source_port < lower) & (port >= _FIRST_UNPRIVILEGED)
-    from_server = from_server.fill_null(False) & ~udp
+    # A probe that opens a connection is the client's, whatever port a scanner sends it from.
+    midstream = pl.col("midstream")
+    opening = (~midstream & sent.is_between(1, _SYN_TRIES)).fill_null(False)
+    from_server = from_server.fill_null(False) & ~udp & ~opening
     counted = known & ~from_server
     # No answer, or a TCP connection too short to have carried any data.
     brief = (~pl.col("answered") | (~udp & (sent + answers <= 4))).fill_null(False)
     # What a meter cuts off the end of a connection is brief too, but it opens nothing.
-    opens = counted & ~(brief & pl.col("midstream").fill_null(False))
+    opens = counted & ~(brief & midstream.fill_null(False))
+    seconds, targets = pl.col("duration").fill_null(0), Membership(flows["dst_ip"])
+    zones = {Zone.NO_HOST: NO_HOST_NETWORKS, Zone.HOME: home}
+    is_piece = (udp | midstream.fill_null(False)) & (seconds >= _PIECE_SECONDS)
 
     def size(column: str) -> pl.Series:
         return pl.Series(np.frexp(flows[column].fill_null(0).to_numpy())[1])
@@ -93,12 +110,20 @@ def with_keys(flows: pl.DataFrame, home: Sequence[Network]) -> pl.DataFrame:
         # Flows of one size are within a factor of two in the bytes of each direction.
         size=(size("src_bytes") * 256 + size("dst_bytes")).cast(pl.Int32),
         inside=Membership(flows["src_ip"]).within(home),
+        dst_zone=np.select(list(map(targets.within, zones.values())), list(zones)).astype(np.int8),
+        # A connection that is held open, or a piece of one, and so no new call.
+        held=is_piece | (seconds >= _LONG_SECONDS),
         counted=counted,
         reversed=known & from_server,
         brief=counted & brief,
         probe=opens & brief,
         # An answered UDP flow is most often a name lookup, and those are all alike.
         connection=opens & (~udp | brief) & pl.col("answered").is_not_null(),
+    ).with_columns(
+        # The Internet probes every address that it can reach, all day.
+        background=(pl.col("dst_zone") == Zone.HOME)
+        & ~pl.col("inside")
+        & pl.col("answered").eq_missing(False)
     )
 
 

@@ -6,7 +6,7 @@ the same window twice changes nothing.
 
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -15,9 +15,14 @@ from msgspec.structs import replace
 
 from flowsieve.detections import RULES
 from flowsieve.detections.rule import Scope
+from flowsieve.detections.slow_detector import Evidence
+from flowsieve.flows.addresses import Names
+from flowsieve.history.past import HOUR_SECONDS, HOURS_IN_DAY
+from flowsieve.history.rollups import HOURS
 from flowsieve.history.totals import NO_NUMBER
 from flowsieve.history.windows import ByWindow
 from flowsieve.ids import new_id
+from flowsieve.incidents.episodes import Episodes, attack
 from flowsieve.incidents.incident import (
     SEVERITIES,
     Endpoints,
@@ -28,6 +33,7 @@ from flowsieve.incidents.incident import (
     merge_samples,
 )
 from flowsieve.incidents.parts import Key, Part, Sorted
+from flowsieve.incidents.slow_part import SlowPart, attack_of
 from flowsieve.store import Transaction
 
 INCIDENTS, SAMPLES, PARTS = "incidents", "incident-samples", "incident-parts"
@@ -68,6 +74,7 @@ class _Parts(msgspec.Struct):
     folded: Incident | None = None
     #: By slot and start.
     parts: dict[tuple[int, int], Incident] = {}
+    slow: SlowPart | None = None
 
 
 @dataclass
@@ -91,7 +98,7 @@ class _Open:
 
     @property
     def is_empty(self) -> bool:
-        return not self.made_of.parts and self.made_of.folded is None
+        return not (self.made_of.parts or self.made_of.folded or self.made_of.slow)
 
     def put(self, at: tuple[int, int], part: Incident | None, sample: list[SampleFlow]) -> None:
         self.made_of.parts.pop(at, None)
@@ -101,8 +108,9 @@ class _Open:
 
 
 class Grouping:
-    def __init__(self, transaction: Transaction, now: float) -> None:
-        self._transaction, self._now = transaction, now
+    def __init__(self, transaction: Transaction, names: Names, now: float) -> None:
+        self._transaction, self._names, self._now = transaction, names, now
+        self._episodes = Episodes(transaction, now)
         #: The flows that suppressions have newly kept out.
         self.suppressed = 0
         self._read: dict[str, _Open] = {}
@@ -139,7 +147,40 @@ class Grouping:
             hits = dict(window.suppressed | Counter(stored[slot].suppressed))  # The higher of each.
             records[slot] = Placements(starts[slot], list(self._placed[slot].values()), hits)
         PLACEMENTS.write(self._transaction, records, self._now)
+        self._episodes.trim()
         return list(map(self._save, self._changed.values()))
+
+    def join_slow(self, found: Sequence[Evidence], cleared: Collection[str]) -> list[Change]:
+        self._episodes.prefetch(map(attack_of, found))
+        for evidence in found:
+            # Flagged flows are in the queue already.
+            is_listed = 2 * evidence.flagged > sum(evidence.hours.values())
+            if evidence.finding.severity == "high" or not is_listed:
+                self._place_slow(evidence, cleared)
+        self._episodes.trim()
+        return list(map(self._save, self._changed.values()))
+
+    def _place_slow(self, evidence: Evidence, cleared: Collection[str]) -> None:
+        key, hours = attack_of(evidence), (min(evidence.hours), evidence.alert.hour)
+        earlier = [one.incident for one in self._episodes.near(key, *hours)]
+        part, homes = SlowPart.of(evidence), self._all_live(earlier)
+        if not homes and (closed := next(filter(None, map(self._stored, earlier[::-1])), None)):
+            if _stays_closed(closed.incident, evidence, cleared):
+                self._episodes.extend(key, closed.incident.id, *hours)
+                return
+            part = part.after(closed.incident.last_seen)
+        home = self._one_home(homes, part.latest)
+        home.made_of.slow = part if home.made_of.slow is None else home.made_of.slow + part
+        self._episodes.extend(key, home.incident.id, *hours)
+
+    def _one_home(self, homes: list[_Open], part: Incident) -> _Open:
+        home, *others = homes or [_Open(replace(part, id=new_id()), _Parts(), [])]
+        # A late flow can fill the gap between two incidents.
+        for other in others:
+            if home.incident.state == other.incident.state == "open":
+                home = self._unite(home, other)
+        self._read[home.incident.id] = self._changed[home.incident.id] = home
+        return home
 
     def _withdraw(
         self, windows: Mapping[int, Sorted], starts: Mapping[int, int]
@@ -166,19 +207,17 @@ class Grouping:
             home = self._live(old.incident)
             counted = old.counted if home and at in home.made_of.parts else old.part
         share = _since(part.incident, counted)
-        homes = self._all_live(one.incident for one in self._nearby(slot, key))
+        ids = [one.incident for one in self._nearby(slot, key)]
+        hour, whole = slot // HOURS.slots, _attack_of(key, part.incident)
+        ids += [one.incident for one in self._episodes.near(whole, hour, hour)] if whole else []
+        homes = self._all_live(ids)
         # The unflagged flows beside an alert are no incident by themselves.
         if not homes and not (share and (share.flows or share.findings)):
             return
-        if not homes:
-            homes = [_Open(replace(part.incident, id=new_id()), _Parts(), [])]
-        # A late flow can fill the gap between two incidents.
-        home = homes[0]
-        for other in homes[1:]:
-            if home.incident.state == other.incident.state == "open":
-                home = self._unite(home, other)
+        home = self._one_home(homes, part.incident)
         home.put(at, share, part.sample)
-        self._read[home.incident.id] = self._changed[home.incident.id] = home
+        if whole:
+            self._episodes.extend(whole, home.incident.id, hour, hour)
         self._placed[slot][key] = Placement(key, home.incident.id, part.incident, counted)
 
     def _bequeath(self, one: _Open, heir: Placement | None) -> None:
@@ -197,6 +236,8 @@ class Grouping:
             kept.made_of.parts[at] = _sum(filter(None, (kept.made_of.parts.get(at), part)))
         if gone.made_of.folded is not None:
             kept.made_of.folded = _sum(filter(None, (kept.made_of.folded, gone.made_of.folded)))
+        if (slow := gone.made_of.slow) is not None:
+            kept.made_of.slow = slow if kept.made_of.slow is None else kept.made_of.slow + slow
         kept.sample += gone.sample
         if gone.made_of.peak is not None:
             kept.made_of.peak = max(kept.made_of.peak or "low", gone.made_of.peak, key=_level)
@@ -218,10 +259,15 @@ class Grouping:
             incident = replace(before, findings={}, state="closed")
             made_of.folded = incident
         else:
-            parts = (made_of.parts[at] for at in sorted(made_of.parts))
-            incident = _sum(filter(None, (made_of.folded, *parts)))
+            parts = [
+                *filter(None, [made_of.folded]),
+                *map(made_of.parts.__getitem__, sorted(made_of.parts)),
+            ]
+            slow = made_of.slow
+            incident = _sum(parts) if slow is None else slow.over(_sum(parts) if parts else None)
             incident = replace(incident, id=before.id, state=before.state, merged=before.merged)
         incident.updated_at = self._now
+        incident.host_names = self._names.of((*incident.sources.top, *incident.targets.top))
         # Only open incidents page, and it was acknowledged before there was cause to.
         if incident.severity == "high" != was:
             incident.state = "open"
@@ -243,7 +289,11 @@ class Grouping:
         return list({one.incident.id: one for one in filter(None, map(self._live, ids))}.values())
 
     def _live(self, incident_id: str) -> _Open | None:
-        """The incident that now holds that one's flows, unless it is closed or evicted."""
+        one = self._stored(incident_id)
+        return None if one is None or one.incident.state == "closed" else one
+
+    def _stored(self, incident_id: str) -> _Open | None:
+        """The incident that now holds that one's flows, unless it has been evicted."""
         get = self._transaction.get
         while incident_id not in self._read:
             if (stored := get(INCIDENTS, incident_id)) is not None:
@@ -257,7 +307,25 @@ class Grouping:
                 incident_id = successor.decode()
             else:
                 return None
-        return None if (one := self._read[incident_id]).incident.state == "closed" else one
+        return self._read[incident_id]
+
+
+def _attack_of(key: Key, part: Incident) -> str | None:
+    """None for a part that joins only those of the windows beside it."""
+    if not part.findings or key.kind == "anomaly" or key.scope == "overflow":
+        return None
+    if key.scope == "target":
+        return attack(key.kind, key.site, part.main(part.sources), key.who)
+    return attack(key.kind, key.site, key.who, *[key.port] * (key.scope == "service"))
+
+
+def _stays_closed(closed: Incident, evidence: Evidence, cleared: Collection[str]) -> bool:
+    """A slow alert rests on a day's flows, so it takes a day for it to say anything new."""
+    severity = evidence.finding.severity
+    if closed.id in cleared or severity != "high":
+        return True
+    is_soon = evidence.alert.hour < closed.last_seen // HOUR_SECONDS + HOURS_IN_DAY
+    return is_soon and closed.severity == "high"
 
 
 def _level(severity: Severity | None) -> int:

@@ -1,21 +1,22 @@
 """An incident: flows that share a source or a target, close together in time."""
 
 import math
+import re
 from collections.abc import Iterable
 from operator import attrgetter
 from typing import Literal
 
 import msgspec
 
+from flowsieve.detections.rule import SEVERITIES as SEVERITIES
 from flowsieve.detections.rule import Finding, Kind, Scope
+from flowsieve.detections.rule import Severity as Severity
 from flowsieve.history.totals import SAMPLE_FLOWS
 
 State = Literal["open", "acknowledged", "closed"]
-Severity = Literal["low", "medium", "high"]
 
 #: In the order that a full store evicts them.
 STATES: tuple[State, ...] = ("closed", "open", "acknowledged")
-SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 
 TOP_PARTIES = 10
 #: An incident with this many flows is sustained.
@@ -100,6 +101,8 @@ class Incident(msgspec.Struct):
     site: str = ""
     #: Its top-scoring flow or, with no scores, an early one.
     example: Endpoints | None = None
+    #: What the settings file calls its commonest sources and targets, by address.
+    host_names: dict[str, str] = {}
 
     @property
     def size(self) -> int:
@@ -107,9 +110,27 @@ class Incident(msgspec.Struct):
 
     @property
     def severity(self) -> Severity:
-        if self.findings:
-            return "high"
-        return "medium" if self.flows >= SUSTAINED or self.name is not None else "low"
+        by_flows: Severity = "medium" if self.flows >= SUSTAINED or self.name is not None else "low"
+        return max(
+            [by_flows, *(one.severity for one in self.findings.values())], key=SEVERITIES.index
+        )
+
+    @property
+    def leading(self) -> Finding | None:
+        """The weightiest finding that has a title, or else the first."""
+        titled = sorted(
+            (one for one in self.findings.values() if one.title), key=attrgetter("title")
+        )
+        return (
+            max(titled, key=attrgetter("weight"))
+            if titled
+            else next(iter(self.findings.values()), None)
+        )
+
+    @property
+    def technique(self) -> str | None:
+        findings = filter(None, (self.leading, *self.findings.values()))
+        return next(filter(None, (one.technique for one in findings)), None)
 
     @property
     def rank(self) -> float:
@@ -124,12 +145,22 @@ class Incident(msgspec.Struct):
 
     @property
     def title(self) -> str:
+        def named(word: re.Match[str]) -> str:
+            name = self.host_names.get(word[0])
+            return word[0] if name is None else f"{word[0]} ({name})"
+
+        return re.sub(r"[^\s,;]+", named, self._title()) if self.host_names else self._title()
+
+    def _title(self) -> str:
         def some(parties: Parties, noun: str) -> str | None:
             more = "+" if parties.distinct >= TOP_PARTIES else ""
             return f"{parties.distinct}{more} {noun}" if parties.distinct else None
 
         what = self.name or _TITLES.get(self.kind, "Unusual flows")
         site = [f"at site {self.site}"] if self.site else []
+        if self.leading is not None and self.leading.title:
+            told = " ".join([self.leading.title, *(f"({where})" for where in site)])
+            return told if self.name is None else f"{self.name}: {told}"
         if self.scope == "overflow":
             return " ".join([what, "between very many hosts", *site])
         port = self.main(self.ports)
@@ -159,10 +190,10 @@ class Incident(msgspec.Struct):
 
 
 def highest(findings: Iterable[tuple[str, Finding]]) -> dict[str, Finding]:
-    """Each name's finding with the highest count."""
+    """Each name's finding of the highest severity, and then the highest count."""
     found: dict[str, Finding] = {}
     for name, finding in findings:
-        if name not in found or finding.count > found[name].count:
+        if name not in found or finding.weight > found[name].weight:
             found[name] = finding
     return found
 

@@ -1,14 +1,15 @@
 """The stored incidents: recording, listing, and changing their state."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from flowsieve.detections.slow_detector import Evidence
 from flowsieve.errors import NotFound
 from flowsieve.flows import Schema
-from flowsieve.flows.addresses import canonical_address
+from flowsieve.flows.addresses import Names, canonical_address
 from flowsieve.history.stream import SCHEMAS, remember_schema
 from flowsieve.incidents.grouping import (
     HITS,
@@ -40,8 +41,10 @@ _SCAN = 5_000
 
 
 class IncidentRepository:
-    def __init__(self, store: Store, capacity: int = MAX_INCIDENTS) -> None:
-        self._store, self._capacity = store, capacity
+    def __init__(
+        self, store: Store, capacity: int = MAX_INCIDENTS, names: Names | None = None
+    ) -> None:
+        self._store, self._capacity, self._names = store, capacity, names or Names()
         #: Incidents that this process evicted, and flows that it kept out of them.
         self.evicted = self.suppressed = 0
 
@@ -52,12 +55,27 @@ class IncidentRepository:
         now: float,
         first: Callable[[Transaction], None],
     ) -> list[Change]:
-        """Do `first`, join the windows' parts, and evict what that leaves no room for."""
+        """Do `first`, and join the windows' parts."""
+
+        def join(transaction: Transaction, grouping: Grouping) -> list[Change]:
+            first(transaction)
+            return grouping.join(windows, starts)
+
+        return self._group(join, now)
+
+    def join_slow(
+        self, found: Sequence[Evidence], cleared: Collection[str], now: float
+    ) -> list[Change]:
+        return self._group(lambda _, grouping: grouping.join_slow(found, cleared), now)
+
+    def _group(
+        self, join: Callable[[Transaction, Grouping], list[Change]], now: float
+    ) -> list[Change]:
+        """Make the changes, and evict what they leave no room for."""
 
         def plan(transaction: Transaction) -> tuple[list[Change], int, int]:
-            first(transaction)
-            grouping = Grouping(transaction, now)
-            changes, evicted = grouping.join(windows, starts), []
+            grouping = Grouping(transaction, self._names, now)
+            changes, evicted = join(transaction, grouping), []
             if any(change.was is None for change in changes):
                 evicted = transaction.trim(INCIDENTS, self._capacity)
             for incident_id in evicted:

@@ -40,14 +40,15 @@ class Sampler:
 
     def fill(self, incident: Incident, now: float) -> None:
         rules = [one for one in RULES.values() if one.name in incident.findings and one.scope]
-        if self._log is None or not rules or not incident.related:
+        is_slow = any(one.title for one in incident.findings.values())
+        if self._log is None or not (rules or is_slow) or not incident.related:
             return
         wanted = min(SAMPLE_FLOWS, incident.size) - len(self._incidents.sample(incident))
         if wanted <= 0:
             return
         self._log.write(now, everything=True)
         # Only flows that its alerts counted, since a verdict on the incident is one on these.
-        counted = pl.any_horizontal(pl.sql_expr(rule.flows) for rule in rules)
+        counted = pl.any_horizontal(map(pl.sql_expr, [rule.flows for rule in rules] or ["counted"]))
         period = incident.first_seen, incident.last_seen
         for decoded, logged in self._log.find(_between_its_parties(incident), *period):
             flows = flow_table(decoded).with_columns(score=logged[SCORE], flagged=logged[FLAGGED])

@@ -18,9 +18,7 @@ def incident_view(incident: Incident) -> dict[str, Any]:
     return fields | {
         "title": incident.title,
         "severity": incident.severity,
-        "technique": next(
-            filter(None, (one.technique for one in incident.findings.values())), None
-        ),
+        "technique": incident.technique,
         "src_ip": incident.main(incident.sources),
         "dst_ip": incident.main(incident.targets),
         "dst_port": None if port is None else int(port),

@@ -8,8 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from flowsieve.detections import RULES
-from flowsieve.detections.repeats import LOGIN_PORTS
-from flowsieve.detections.rule import Alert
+from flowsieve.detections.rule import LOGIN_PORTS, Alert
 from flowsieve.errors import BadBundle
 from flowsieve.flows import Schema
 from flowsieve.flows.addresses import canonical_address

@@ -1,9 +1,11 @@
 """While this process holds the lease: merge every process's totals, detect, and tell."""
 
 import logging
+import threading
 import time
 from collections import Counter
 
+from flowsieve.checkpoints import Checkpoints, Due
 from flowsieve.engine import Engine
 from flowsieve.history.database import HistoryUnavailable
 from flowsieve.history.history import History
@@ -19,6 +21,7 @@ from flowsieve.store.lease import Lease
 _REST, _LONGEST_REST_SECONDS = 2, 0.5
 # Each round has a fixed cost, so they come only this often unless a reader is waiting.
 _ROUND_SECONDS = 3
+_LONGEST_CHECK_REST_SECONDS = 10
 _SAVE_SECONDS = 300
 _ROWS_IN_ROUND = 2_000_000
 
@@ -36,6 +39,11 @@ class Leader:
         self._again = 0
         self._rested_at = self._due_at = self._saved_at = 0.0
         self._told: Progress | None = None
+        #: Handed from `step` to `look_back`, and handed back if it could not be run.
+        self._checkpoint: tuple[Checkpoints, Due] | None = None
+        self._failed: Due | None = None
+        self._checked_at = 0.0
+        self._telling = threading.Lock()
         self._problems: dict[str, str | None] = {}
         #: Incidents that this process opened or raised to each severity.
         self.raised: Counter[str] = Counter(dict.fromkeys(SEVERITIES, 0))
@@ -61,6 +69,13 @@ class Leader:
         self._rested_at = ended + min(_REST * (ended - began), _LONGEST_REST_SECONDS) * caught_up
         self._due_at = began + _ROUND_SECONDS * caught_up
         self._report(history, now)
+        self._engine.watchlists.refresh()
+        if caught_up and self._checkpoint is None and ended >= self._checked_at:
+            checkpoints, failed, self._failed = self._engine.checkpoints, self._failed, None
+            if failed is not None:
+                checkpoints.put_back(failed, now)
+            if (due := checkpoints.take(now)) is not None:
+                self._checkpoint = checkpoints, due
         if now - self._saved_at >= _SAVE_SECONDS:
             self._saved_at = now
             history.save(now)
@@ -73,6 +88,7 @@ class Leader:
             # A new store: what the folder already holds has been judged, in the one before.
             self._stream.advance(progress := Progress(Mark(history.recent.through)), now)
         self._judged = self._merged = progress.mark
+        self._engine.checkpoints.resume(progress.mark.position, now)
         # The last leader may have put off some counts in the windows that it had open.
         self._again = WINDOW_SECONDS * 1000
         self._history, self._term, self._saved_at = history, term, now
@@ -116,8 +132,11 @@ class Leader:
         self._judged, self._again = self._merged, 0
 
     def _tell(self, change: Change) -> None:
-        if not change.is_news:
-            return
+        if change.is_news:
+            with self._telling:
+                self._announce(change)
+
+    def _announce(self, change: Change) -> None:
         incident = change.incident
         self.raised[incident.severity] += 1
         if incident.severity == "high":
@@ -131,15 +150,43 @@ class Leader:
             self.dropped_events += 1
 
     def _report(self, history: History, now: float) -> None:
-        problem = next(filter(None, (history.recent.problem, *self._problems.values())), None)
+        problems = *self._problems.values(), *self._engine.watchlists.problems.values()
+        problem = next(filter(None, (history.recent.problem, *problems)), None)
         missing, days = history.recent.missing_before, history.rollups.days
         progress = Progress(self._judged, missing, days, history.size, problem)
         if progress != self._told:
             self._stream.advance(progress, now)
             self._told = progress
 
-    def roll_up(self, now: float) -> None:
+    def look_back(self, now: float) -> None:
         """It can take minutes, and touches nothing that `step` does but finished segments."""
+        if (checkpoint := self._checkpoint) is not None:
+            began = time.monotonic()
+            try:
+                self._check(*checkpoint, now)
+            finally:
+                ended = time.monotonic()
+                self._checked_at = ended + min(_REST * (ended - began), _LONGEST_CHECK_REST_SECONDS)
+                self._checkpoint = None
+        self.roll_up(now)
+
+    def _check(self, checkpoints: Checkpoints, due: Due, now: float) -> None:
+        self._failed = due
+        try:
+            for changes in checkpoints.run(due, self._engine.rulings, now):
+                for change in changes:
+                    self._tell(change)
+                if not self.lease.is_held:  # The next leader finds these hours in the backlog.
+                    return
+        except OSError as error:
+            if not self._problems.get("check"):
+                log.error("The slow detections could not read the history: %s", error)
+            self._problems["check"] = str(error)
+            self.failed_rounds += 1
+        else:
+            self._failed = self._problems["check"] = None
+
+    def roll_up(self, now: float) -> None:
         if (history := self._history) is None:
             return
         segments = list(history.recent.segments)

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 
 from flowsieve.engine import Engine
 from flowsieve.errors import StoreUnavailable
-from flowsieve.flows.addresses import parse_networks
 from flowsieve.history.flow_log.log import FlowLog
 from flowsieve.history.stream import Backlogged, Progress, TotalsStream
 from flowsieve.incidents.samples import Sampler
@@ -24,6 +23,7 @@ from flowsieve.server.leader import Leader
 from flowsieve.server.overview import Overview
 from flowsieve.server.replicas import Replicas
 from flowsieve.settings import Settings
+from flowsieve.site_settings import SiteSettings
 from flowsieve.store import Store
 from flowsieve.store.lease import LEASE_SECONDS, Lease
 from flowsieve.store.sqlite import SqliteStore
@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 class Node:
     def __init__(self, settings: Settings) -> None:
         given = [Model(Bundle.load(folder), settings.device) for folder in settings.model]
+        site = SiteSettings.load(settings.settings_file, settings.home_net)
         flow_log, kept = None, settings.flow_log_days * 86_400
         if settings.flow_log_mb:
             flow_log = FlowLog(settings.data / "flows", int(settings.flow_log_mb * 2**20), kept)
@@ -48,7 +49,7 @@ class Node:
             settings.data / "history",
             Models(Installs(store, given, settings.device), self.activity.last_meter),
             flow_log,
-            parse_networks(settings.home_net),
+            site,
             int(settings.history_mb * 2**20),
         )
         self.replicas = Replicas(store, settings.data, kept)
@@ -146,7 +147,7 @@ class Node:
             "log": (0.1, self.write_log),
             "lease": (0.5, self._renew),
             "detect": (0.1, lambda: self.leader.step(time.time())),
-            "roll-up": (5.0, lambda: self.leader.roll_up(time.time())),
+            "checkpoint": (1.0, lambda: self.leader.look_back(time.time())),
             "samples": (10.0, lambda: self.sampler.fill_severe(time.time())),
         }
         try:
