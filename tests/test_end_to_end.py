@@ -39,5 +39,6 @@ def test_the_demo_shows_alerts_and_scores_all_that_the_real_python_meter_posts(t
         assert demo.metric("flowsieve_flows_rejected_total") == 0
         eventually(lambda: incidents(demo, severity="high"))
         eventually(lambda: "high  Unusual flows from" in demo.log.read_text())
+        eventually(lambda: {"beacon", "exfiltration"} <= {one["kind"] for one in incidents(demo)})
         assert demo.stop() == 0
     assert "simulated" in demo.log.read_text()

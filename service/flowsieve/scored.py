@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowsieve.feedback.bank import Bank, Matches
+from flowsieve.feedback.bank import NO_MATCH, Bank, Matches
 from flowsieve.flows import Flows
 from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions
 from flowsieve.model.calibration import Scores
@@ -99,9 +99,22 @@ def joined(batches: Sequence[Scored]) -> tuple[Decoded, pl.DataFrame]:
         columns["score"] = np.concatenate([one.scores for one in decisions])
         columns["threshold"] = np.repeat([one.threshold for one in decisions], sizes)
         columns["flagged"] = np.concatenate([one.flagged for one in decisions])
+    flows = flows.with_columns(**columns)
     if matched := [one.matches for one in decisions if one.matches is not None]:
-        # The last name serves NO_MATCH, which is -1.
-        names = pl.Series([*(verdict.name for verdict in decisions[0].bank.attacks), ""])
-        columns["name"] = names.gather(np.concatenate([one.verdicts for one in matched]))
-        columns["close_match"] = np.concatenate([m.similarities for m in matched]) >= CLOSE_MATCH
-    return decoded, flows.with_columns(**columns)
+        flows = _with_names(flows, decisions[0].bank, matched)
+    return decoded, flows
+
+
+def _with_names(flows: pl.DataFrame, bank: Bank, matched: Sequence[Matches]) -> pl.DataFrame:
+    verdicts = np.concatenate([one.verdicts for one in matched])
+    close = np.concatenate([one.similarities for one in matched]) >= CLOSE_MATCH
+    endpoints = flows.select("src_ip", "dst_ip", "dst_port", close_match=close)
+    for place in np.unique(verdicts[verdicts != NO_MATCH]):
+        rows, identity = np.flatnonzero(verdicts == place), bank.identities[bank.attacks[place].id]
+        fits = endpoints[rows].with_columns(fits=identity.fits())["fits"].to_numpy()
+        verdicts[rows[~fits]] = NO_MATCH
+    # The last name serves NO_MATCH, which is -1.
+    names = pl.Series([*(verdict.name for verdict in bank.attacks), ""])
+    return flows.with_columns(
+        name=names.gather(verdicts), close_match=close & (verdicts != NO_MATCH)
+    )

@@ -19,7 +19,12 @@ from benchmarks.hunting.traffic import (
     write_log,
 )
 from benchmarks.replay import Replay
+from flowsieve import demo
+from flowsieve.demo.earlier import BEACON, EXFILTRATION, earlier_attacks
+from flowsieve.feedback.giving import VerdictRequest, give, verdict_for
 from flowsieve.feedback.rulings import Rulings
+from tests.server.calls import labelled
+from tests.server.driven import Driven
 from tests.support import shared
 
 OUTSIDE, SERVER = "203.0.113.9", "10.0.9.9"
@@ -152,3 +157,25 @@ def test_the_real_days_page_for_their_attacks_and_for_nothing_else():
         assert pages(found) == expected.get(holds, []), log
         if holds == "long connection":
             assert (found[0]["kind"], found[0]["dst_ip"]) == ("long_connection", controllers)
+
+
+@pytest.mark.parametrize(
+    ("label", "source"), [("Port scan", "10.20.2.66"), ("SSH brute force", "198.51.100.77")]
+)
+def test_confirming_one_attack_leaves_the_others_their_identity(tmp_path, label, source):
+    sample, node = pl.read_csv(demo.FLOWS, infer_schema=False), Driven(tmp_path)
+    flows = labelled(sample, label).drop("label").gather_every(5).to_dicts()
+    node.follow()
+    give(node.engine, [verdict_for(node.engine, VerdictRequest("attack", "Named", flows), "", 0)])
+    node.score(sample.drop("label").write_csv())
+    node.settle()
+    found = node.engine.incidents.search()[0]
+    assert {one.host for one in found if one.name} == {source}
+    paged = {one.host for one in found if one.severity == "high"}
+    assert paged == {"10.20.2.66", "198.51.100.77", "10.20.0.13", "10.20.1.27"}
+
+
+def test_the_demo_has_a_beacon_and_an_exfiltration_that_need_no_labels():
+    flows = earlier_attacks(pl.read_csv(demo.FLOWS, infer_schema=False), before=NOON)
+    found = flowsieve.hunt(flows, demo.MODEL)
+    assert pages(found) == [("beacon", *BEACON), ("exfiltration", *EXFILTRATION)]

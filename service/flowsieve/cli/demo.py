@@ -42,7 +42,8 @@ def demo(
             for incident in node.engine.incidents.search("open", limit=20)[0]:
                 if shown.get(incident.id) != incident.severity:
                     shown[incident.id] = incident.severity
-                    line = f"{incident.severity:>6}  {incident.title}  (flagged: {incident.flows})"
+                    count = f"flagged: {incident.flows}" if incident.flows else "with no labels"
+                    line = f"{incident.severity:>6}  {incident.title}  ({count})"
                     print(f"alert {logs.printable(line)}", flush=True)
 
         def replay() -> None:
@@ -57,7 +58,9 @@ def demo(
                 "The traffic is simulated, and this model is of no use on a real network.\n"
                 "It was taught a port scan, an SSH brute force and a SYN flood. It was not taught\n"
                 "the beacon that one inside host sends: confirm that incident, and watch the rest "
-                "of it being caught.\n",
+                "of it being caught.\n"
+                "Another beacon and an exfiltration are found with no labels, from how two hosts\n"
+                "behaved over the last few hours.\n",
                 flush=True,
             )
             threading.Thread(target=replay, daemon=True).start()

@@ -1,7 +1,9 @@
 import logging
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -9,7 +11,10 @@ from flowsieve.cli import options
 from flowsieve.cli.resources import use_one_core
 from flowsieve.errors import FlowsieveError
 
-_SHOWN = 30
+if TYPE_CHECKING:
+    from flowsieve.hunting import Hunt
+
+_HOSTS_SHOWN, _INCIDENTS_SHOWN = 10, 30
 
 
 def hunt(
@@ -19,6 +24,10 @@ def hunt(
     home_net: options.HomeNet = None,
     model: options.Models = None,
     out: Annotated[Path | None, Option(help="Write every incident to this JSON file.")] = None,
+    report: Annotated[
+        Path | None, Option(help="Write a report with pictures of the evidence to this HTML file.")
+    ] = None,
+    settings_file: options.SettingsFile = None,
     time_format: options.TimeFormat = None,
     time_zone: options.TimeZone = None,
     columns: options.Columns = None,
@@ -30,14 +39,18 @@ def hunt(
     from flowsieve import logs
     from flowsieve.flows.options import ReadOptions
     from flowsieve.hunting import run_hunt
+    from flowsieve.report.page import report_page
+    from flowsieve.site_settings import SiteSettings
 
-    if out is not None and out.resolve() in [path.resolve() for path in paths]:
-        raise FlowsieveError(f"--out would overwrite {out}, which is one of the inputs.")
-    if out is not None:
-        out.parent.mkdir(parents=True, exist_ok=True)
+    for option, output, other in (("--out", out, None), ("--report", report, out)):
+        options.check_not_input(option, output, [*paths, settings_file, other])
+        if output is not None:
+            output.parent.mkdir(parents=True, exist_ok=True)
     logs.configure(level=logging.WARNING)
+    settings = SiteSettings.load(settings_file, home_net or ())
     reading = ReadOptions.of(time_format, time_zone, columns)
-    result = run_hunt(paths, model, home_net or (), reading=reading)
+    with _progress() as progress:
+        result = run_hunt(paths, model, settings, reading, progress, report is not None)
     rejected = result.rejected.total()
     for notice in result.notices:
         print(logs.printable(notice), file=sys.stderr)
@@ -46,12 +59,41 @@ def hunt(
     if out is not None:
         document = {"flows": result.flows, "rejected": rejected, "incidents": result.incidents}
         out.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
-    severe = sum(one["severity"] == "high" for one in result.incidents)
-    print(f"Flows: {result.flows:,}. Incidents: {len(result.incidents):,}. Severe: {severe:,}.")
-    for one in result.incidents[:_SHOWN]:
+    if report is not None:
+        report.write_text(report_page(result), "utf-8")
+    for line in _summary(result):
+        print(logs.printable(line))
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str], None]]:
+    if not sys.stderr.isatty():
+        yield lambda doing: None
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status("Reading") as status:
+        yield status.update
+
+
+def _summary(result: "Hunt") -> Iterator[str]:
+    incidents = result.incidents
+    severe = sum(one["severity"] == "high" for one in incidents)
+    yield f"Flows: {result.flows:,}. Incidents: {len(incidents):,}. Severe: {severe:,}."
+    if hosts := result.hosts[:_HOSTS_SHOWN]:
+        labels = [" ".join(filter(None, (one.address, one.name, one.site))) for one in hosts]
+        width = max(map(len, labels))
+        yield from ("", f"{'Score':>6}  {'Host':{width}}  Evidence")
+        for label, host in zip(labels, hosts, strict=True):
+            kinds = ", ".join(f"{kind} ({level})" for kind, level in host.kinds.items())
+            yield f"{host.score:>6}  {label:{width}}  {kinds}"
+    if incidents:
+        yield from ("", f"{'Level':>6}  {'Since (UTC)':16}  {'ATT&CK':9}  Incident")
+    for one in incidents[:_INCIDENTS_SHOWN]:
         when, flows = one["first_seen"][:16].replace("T", " "), one["flows"] + one["related"]
-        print(logs.printable(f"{one['severity']:>6}  {when}  {one['title']}  (flows: {flows:,})"))
-        for finding in one["findings"].values():
-            print(logs.printable(f"{'':26}{finding['text']}"))
-    if len(result.incidents) > _SHOWN:
-        print(f"And {len(result.incidents) - _SHOWN:,} more, which --out lists.")
+        technique = one["technique"] or ""
+        yield f"{one['severity']:>6}  {when}  {technique:9}  {one['title']}  (flows: {flows:,})"
+        if one["severity"] == "high":
+            yield from (f"{'':37}{finding['text']}" for finding in one["findings"].values())
+    if len(incidents) > _INCIDENTS_SHOWN:
+        yield f"And {len(incidents) - _INCIDENTS_SHOWN:,} more, which --out lists."

@@ -13,6 +13,7 @@ from flowsieve.detections.rule import OUTBOUND, RELAYS, Finding, Kind
 from flowsieve.detections.software import with_lookalikes
 from flowsieve.detections.wording import in_bytes, in_time, other_hosts
 from flowsieve.history.baselines import ROUTINE_DAYS
+from flowsieve.history.rollups import LOG_OFFSET
 from flowsieve.history.totals import CONVERSATION
 
 _KEYS = ", ".join(CONVERSATION)
@@ -72,8 +73,9 @@ class Beacon:
         if not checkpoint.keep("rare", f"FROM {checkpoint.with_rarity('rhythms', self.kind)}"):
             return
         earlier = f"""
-            SELECT {_KEYS}, day, sum(src_bytes) / sum(flows) AS sent,
-                sum(dst_bytes) / sum(flows) AS received, sum(flows) / bit_count(bit_or(active)) pace
+            SELECT {_KEYS}, day, exp(sum(src_log) / sum(flows)) AS sent,
+                exp(sum(dst_log) / sum(flows)) AS received,
+                sum(flows) / bit_count(bit_or(active)) AS pace
             FROM days SEMI JOIN rare USING (site, dst_port, protocol) WHERE {self.flows}
             GROUP BY ALL HAVING bit_count(bit_or(active)) >= {_HABIT_HOURS}"""
         graded = f"""
@@ -94,7 +96,7 @@ class Beacon:
         sources = f"bit_or(1::UBIGINT << (hash(src_ip) % 64)) FILTER (hour <= {checkpoint.first})"
         return f"""
             SELECT {_KEYS}, hour, size, sum(flows) AS flows, sum(flows * probe::INT) AS probes,
-                sum(src_bytes) AS src_bytes, sum(dst_bytes) AS dst_bytes,
+                sum(src_bytes) AS src_bytes, sum(src_log) AS src_log, sum(dst_log) AS dst_log,
                 sum(src_packets) AS packets, bit_or(active) AS active
             FROM {calls} SEMI JOIN (
                 SELECT site, dst_ip FROM {calls} GROUP BY ALL
@@ -116,7 +118,7 @@ class Beacon:
                     FROM (SELECT {_KEYS}, hour, flows, unnest({sizes}) AS size FROM calls)
                 ) GROUP BY ALL"""
 
-        counts = ("flows", "probes", "src_bytes", "dst_bytes", "packets")
+        counts = ("flows", "probes", "src_bytes", "src_log", "dst_log", "packets")
         summed = (*counts, "gaps", "awake", "steady", "timed")
         fast = f"calls >= {self.fast_calls} AND steady >= 60 AND seconds <= {self.fast_seconds}"
         return f"""
@@ -147,7 +149,8 @@ class Beacon:
             ), measured AS (
                 SELECT {_KEYS}, hour, flows AS calls, flows::BIGINT AS count, awake, steady, gaps,
                     minutes::INT AS minutes, busy_hours::INT AS busy_hours, hours,
-                    src_bytes / calls AS sent, dst_bytes / calls AS received, calls / hours AS pace,
+                    exp(src_log / calls) AS sent, exp(dst_log / calls) AS received,
+                    calls / hours AS pace,
                     probes / calls >= {self.nearly_all} AS is_silent,
                     near.n / calls AS alike, same.n / calls AS equal,
                     steady / awake AS regularity, timed / gaps >= {_TIMER_SHARE} AS is_timer,
@@ -191,9 +194,10 @@ class Beacon:
         host, server, silent = row["src_ip"], row["dst_ip"], row["is_silent"]
         every = f"every {in_time(row['seconds'])}{' with no answer' if silent else ''}"
         title = f"{host} calls {server} {every}; {other_hosts(row['callers'])}"
+        size = in_bytes(max(row["sent"] - LOG_OFFSET, 0))
         text = (
             f"{host} called {server} port {row['dst_port']} {row['count']:,} times in "
-            f"{in_time(60 * row['awake'])}, sending {in_bytes(row['sent'])} a call. "
+            f"{in_time(60 * row['awake'])}, sending about {size} a call. "
             f"{row['regularity']:.0%} of the time it kept its rhythm, and {row['alike']:.0%} of "
             "the calls were of about one size."
             f"{' The address is new here.' if row['is_new'] else ''}"

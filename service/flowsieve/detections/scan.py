@@ -21,6 +21,7 @@ RULES = {
         floors=(100, 100),
         text="{who} tried {n} ports",
         scope="source",
+        reports="brief",
     ),
     "host_sweep": Rule(
         "host_sweep",

@@ -109,7 +109,8 @@ class Tally:
         return f"""
             FROM (
                 SELECT {keys}, hour, sum(flows) > 0 AS is_active, sum(sum(flows)) OVER day AS tries,
-                    least({count}, {2**62})::BIGINT AS count, {rush} AS rush
+                    least({count}, {2**62})::BIGINT AS count, {rush} AS rush,
+                    sum((sum(flows) > 0)::INT) OVER day > 1 AS is_spread
                 FROM ({steps}) GROUP BY {keys}, hour
                 WINDOW day AS (PARTITION BY {keys} {LAST_DAY}),
                     rush AS (PARTITION BY {keys} ORDER BY hour RANGE {_RUSH_HOURS - 1} PRECEDING)
@@ -160,11 +161,13 @@ class Tally:
             ) USING ({group}, hour)""", "coalesce(peer, 0)"  # fmt: skip
         first_day, later = self.floors
         extreme = f"rush >= {first_day} AND count >= {checkpoint.measures.factor} * {peer}"
+        # On the first day, a sweep within one hour is left to the fast rules.
         return f"""
             SELECT * EXCLUDE (tries, rush), CASE
                 WHEN count < {_PEER_FACTOR} * {peer} THEN NULL
                 WHEN days_like_it = 0 AND if(is_known, count >= {later}, {extreme}) THEN 'high'
-                WHEN count >= {later} THEN 'medium' END AS severity
+                WHEN count >= {later} AND (is_known OR is_spread OR {self.distinct is None})
+                    THEN 'medium' END AS severity
             FROM {rows}"""
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.feedback.exceptions import Exceptions, choose_exceptions
+from flowsieve.feedback.identity import Identity
 from flowsieve.feedback.matchers import Confirmed, Matchers, choose_matchers
 from flowsieve.feedback.verdicts import Verdict
 from flowsieve.flows import Matrix
@@ -60,17 +61,25 @@ class Bank:
         self._flows: dict[str, Confirmed] = {}
         self._unusable: dict[str, str] = {}
         self._effects: dict[str, Effect] = {}
+        #: Of each attack verdict, by its id.
+        self.identities: dict[str, Identity] = {}
         reader = ObjectReader(model.schema)
         for verdict in verdicts:
+            if earlier and verdict.id in earlier.identities:
+                self.identities[verdict.id] = earlier.identities[verdict.id]
             if earlier and verdict.id in earlier._flows:
                 self._flows[verdict.id] = earlier._flows[verdict.id]
                 continue
             try:
-                values = verdict.values(reader, model.schema)
+                flows = verdict.read(reader, model.schema)
             except FlowsieveError as error:
                 self._unusable[verdict.id] = str(error)
             else:
-                self._flows[verdict.id] = Confirmed(values, *model.score_and_encode(values))
+                self._flows[verdict.id] = Confirmed(
+                    flows.values, *model.score_and_encode(flows.values)
+                )
+                if verdict.verdict == "attack":
+                    self.identities[verdict.id] = Identity.of(flows.endpoints())
         usable = [verdict for verdict in verdicts if verdict.id in self._flows]
         self.attacks = [verdict for verdict in usable if verdict.verdict == "attack"]
         self._places = {verdict.id: place for place, verdict in enumerate(self.attacks)}

@@ -24,6 +24,6 @@ class Rulings:
                 incident = incidents.get(incident_id)
                 if said == "benign":
                     cleared.add(incident.id)
-                elif host := incident.main(incident.sources) or incident.main(incident.targets):
-                    confirmed.add((incident.kind, incident.site, host))
+                elif incident.host is not None:
+                    confirmed.add((incident.kind, incident.site, incident.host))
         return Rulings(frozenset(confirmed), frozenset(cleared))

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from flowsieve.errors import Conflict, FlowsieveError, TooLarge, UnreadableFlows, WrongMeter
-from flowsieve.flows import Matrix, Schema
+from flowsieve.flows import Flows, Matrix, Schema
 from flowsieve.flows.meters import source_name
 from flowsieve.sources.formats.objects import ObjectReader
 
@@ -42,14 +42,17 @@ class Verdict(msgspec.Struct, frozen=True):
         return not known or self.source in (None, schema.meter)
 
     def values(self, reader: ObjectReader, schema: Schema) -> Matrix:
+        return self.read(reader, schema).values
+
+    def read(self, reader: ObjectReader, schema: Schema) -> Flows:
         """The flows as a model's input. Raises if it cannot use them."""
         if not self.is_for(schema):
             raise WrongMeter(f"Its flows are from {source_name(self.source or '')}.")
-        values = reader.read_json(msgspec.json.encode(self.flows)).accepted().values
-        if not len(values):
+        flows = reader.read_json(msgspec.json.encode(self.flows)).accepted()
+        if not len(flows):
             raise UnreadableFlows("None of its flows can be read.")
-        schema.check_meter(values)
-        return values
+        schema.check_meter(flows.values)
+        return flows
 
 
 class VerdictFile(msgspec.Struct):

@@ -29,11 +29,16 @@ class Past:
     ) -> None:
         self.database = database
         self._files = {level: rollups.numbered(level) for level in (HOURS, DAYS)}
-        self._segments = [one for one in segments if one.through > rollups.through]
+        self._segments = {
+            level: [
+                s for s in segments if s.through > rollups.through or level not in rollups.levels
+            ]
+            for level in (HOURS, DAYS)
+        }
         self._tail_slots = set[int]() if tail is None else set(tail["slot"].unique())
         if tail is not None:
             database.register("tail", tail.filter(pl.col("entry") > rollups.through))
-        slots = self._tail_slots.union(*(one.slots for one in self._segments))
+        slots = self._tail_slots.union(*(one.slots for one in self._segments[HOURS]))
         #: The hours that it has totals of, counted from 1970.
         self.hours = {slot // HOURS.slots for slot in slots} | self._files[HOURS].keys()
 
@@ -54,7 +59,9 @@ class Past:
     def _rows(self, level: Level, first: int, last: int) -> str:
         slots = range(first * level.slots, (last + 1) * level.slots)
         rolled = [path for period, path in self._files[level].items() if first <= period <= last]
-        recent = [one.path for one in self._segments if any(slot in slots for slot in one.slots)]
+        recent = [
+            one.path for one in self._segments[level] if any(slot in slots for slot in one.slots)
+        ]
         tables = [parquet(recent)] if recent else []
         tables += ["tail"] if any(slot in slots for slot in self._tail_slots) else []
         parts = [level.rows(table, slots) for table in tables]

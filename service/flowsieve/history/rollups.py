@@ -17,6 +17,8 @@ from flowsieve.history.recent import Segment
 from flowsieve.history.totals import CONVERSATION, SLOTS_IN_DAY, SUMS, WINDOW_SECONDS
 
 DAYS_KEPT = 35
+#: Added to a size in bytes before its logarithm is taken, so that an empty flow is no outlier.
+LOG_OFFSET = 200
 
 # Segments are rolled up when there are this many rows or slots of them, or they are this old.
 _DUE_ROWS, _DUE_SLOTS, _DUE_SECONDS = 8_000_000, 2 * SLOTS_IN_DAY, 3_600
@@ -47,11 +49,17 @@ class Level:
         return f"{datetime.fromtimestamp(slot * WINDOW_SECONDS, UTC):{self.label}}"
 
     def rows(self, totals: str, slots: range) -> str:
-        """A query for some slots of a table of totals, with this level's columns but not summed."""
+        """A query for some slots of a table of totals, with this level's columns but not summed.
+
+        `src_log` and `dst_log` give a geometric mean of sizes, which one large flow hardly moves.
+        """
         by_size = ", ".join(f"{condition} AS {name}" for name, condition in _BY_SIZE.items())
+        logs = ", ".join(
+            f"flows * ln({LOG_OFFSET} + {e}_bytes / flows) AS {e}_log" for e in ("src", "dst")
+        )
         return f"""
             SELECT {", ".join(self.keys)}, {by_size}, flows, flows * flagged::INT AS flagged,
-                {", ".join(SUMS)}, longest, first_seen, last_seen,
+                {logs}, {", ".join(SUMS)}, longest, first_seen, last_seen,
                 ({self.active})::UBIGINT AS active
             FROM {totals} WHERE slot >= {slots.start} AND slot < {slots.stop}"""
 
@@ -63,6 +71,8 @@ DAYS = Level("days", SLOTS_IN_DAY, "1 << ((slot % 96 + 96) % 96 // 4)", _KEYS, "
 class Rollups:
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self._folder, self._max_bytes = folder, max_bytes
+        #: Those that hold everything up to `through`.
+        self.levels: tuple[Level, ...] = (HOURS, DAYS)
         #: As of the last change, so that reporting them never waits for the disk.
         self.through = self.days = self.size = 0
         with suppress(OSError, ValueError):
@@ -112,6 +122,12 @@ class Rollups:
         self._expire()
         self._measure()
 
+    def roll_days(self, segments: Sequence[Segment]) -> None:
+        """For an input that has ended: the hours stay in their segments, and no day expires."""
+        with closing(Database(self._folder / "spill-rollups", self._max_bytes)) as database:
+            self._roll(database, DAYS, segments)
+        self.levels, self.through = (DAYS,), segments[-1].through
+
     def _roll(self, database: Database, level: Level, segments: Sequence[Segment]) -> None:
         (self._folder / level.name).mkdir(exist_ok=True)
         inputs: dict[int, dict[Path, None]] = defaultdict(dict)
@@ -130,6 +146,7 @@ class Rollups:
             database.run(f"""
                 COPY (
                     SELECT {keys}, {", ".join(counts)}, sum(duration) AS duration,
+                        sum(src_log)::FLOAT AS src_log, sum(dst_log)::FLOAT AS dst_log,
                         max(longest) AS longest, min(first_seen) AS first_seen,
                         max(last_seen) AS last_seen, bit_or(active) AS active
                     FROM ({rows}) GROUP BY ALL

@@ -144,6 +144,11 @@ class Incident(msgspec.Struct):
         return next((party for party, n in parties.top.items() if n >= 0.9 * self.size), None)
 
     @property
+    def host(self) -> str | None:
+        """The one that acts or, if there are many, their target."""
+        return self.main(self.sources) or self.main(self.targets)
+
+    @property
     def title(self) -> str:
         def named(word: re.Match[str]) -> str:
             name = self.host_names.get(word[0])

@@ -130,7 +130,12 @@ class IncidentRepository:
             for record in self._store.page(INCIDENTS, band, offset, _SCAN, descending=True):
                 if hint in record.value.lower():
                     one = decode_incident(record.value)
-                    parties = (*one.sources.top, *one.targets.top, one.name or "")
+                    parties = (
+                        *one.sources.top,
+                        *one.targets.top,
+                        *one.host_names.values(),
+                        one.name or "",
+                    )
                     if text in one.ports.top or any(text in party.lower() for party in parties):
                         yield record.value
 

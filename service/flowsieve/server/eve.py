@@ -58,6 +58,9 @@ def eve_event(change: Change, host: str) -> dict[str, Any]:
         "incident": [incident.id],
         "summary": [incident.title],
         "site": [incident.site] if incident.site else [],
+        "kind": [] if incident.kind == "anomaly" else [incident.kind],
+        # As Emerging Threats' rules name it, so that a SIEM's mapping applies.
+        "mitre_technique_id": [incident.technique] if incident.technique else [],
         "flows": [str(incident.flows)],
         "score": [] if incident.top_score is None else [f"{incident.top_score:.2f}"],
         "evidence": [finding.text for finding in incident.findings.values()],

@@ -105,9 +105,14 @@ class _NodeCollector(Collector):
         yield counter(
             "incidents", "Incidents opened at, or raised to, a severity.", raised, "severity"
         )
-        severe = {(incident.id,): 1 for incident in overview.severe}
+        severe = {(one.id, one.kind, one.technique or ""): 1 for one in overview.severe}
         yield gauge(
-            "severe_incident_info", "The ten worst open severe incidents.", severe, "incident"
+            "severe_incident_info",
+            "The ten worst open severe incidents.",
+            severe,
+            "incident",
+            "kind",
+            "technique",
         )
         yield counter(
             "flows_suppressed",

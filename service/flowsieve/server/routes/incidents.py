@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from flowsieve.engine import Engine
 from flowsieve.errors import FlowsieveError, StoreUnavailable
 from flowsieve.feedback.giving import read_objects
+from flowsieve.incidents.hosts import rank_hosts
 from flowsieve.incidents.incident import Severity, State
 from flowsieve.incidents.repository import MAX_INCIDENTS
 from flowsieve.incidents.views import incident_view
@@ -23,6 +24,7 @@ from flowsieve.spreadsheet import defused
 
 MAX_PAGE = 1_000
 MAX_EXPORTED = 10_000
+_RANKED = 2_000
 _CSV_COLUMNS = (
     "id", "title", "state", "severity", "name", "src_ip", "dst_ip", "dst_port", "flows", "related",
     "first_seen", "last_seen", "top_score", "kind", "site",
@@ -50,6 +52,15 @@ def list_incidents(
     following = offset + len(page) if page and offset + len(page) < total else None
     views = list(map(incident_view, page))
     return reply({"incidents": views, "total": total, "next_offset": following})
+
+
+@router.get("/hosts")
+def list_hosts(engine: Settled, limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100) -> Response:
+    """Hosts by their combined evidence, from the most pressing incidents that are not closed."""
+    states: tuple[State, ...] = ("open", "acknowledged")
+    pages = (engine.incidents.search(state, limit=_RANKED)[0] for state in states)
+    hosts = rank_hosts(one for page in pages for one in page)
+    return reply({"hosts": hosts[:limit], "total": len(hosts)})
 
 
 @router.get("/incidents.csv", response_class=Response)
