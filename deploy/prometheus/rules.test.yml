@@ -26,6 +26,24 @@ tests:
       - {eval_time: 4m, alertname: FlowsieveSevereIncident, exp_alerts: *severe}
       - {eval_time: 10m, alertname: FlowsieveSevereIncident}
 
+  - name: a page says what kind of attack it is
+    interval: 1m
+    input_series:
+      - series: flowsieve_severe_incident_info{incident="4f", console="https://c.example", kind="beacon", technique="T1071"}
+        values: "1"
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: FlowsieveSevereIncident
+        exp_alerts:
+          - exp_labels: {severity: critical, incident: 4f, console: "https://c.example", kind: beacon, technique: T1071}
+            exp_annotations:
+              summary: "Flowsieve has a severe incident: beacon (ATT&CK T1071)"
+              description: >-
+                Open https://c.example/#/incidents/4f for its hosts and evidence.
+                Acknowledging or closing it there ends this alert.
+              incident_url: https://c.example/#/incidents/4f
+              runbook: docs/monitoring.md#flowsievesevereincident
+
   - name: replicas' counts of severe incidents are not added up
     interval: 1m
     input_series:

@@ -4,12 +4,14 @@ groups:
   - name: flowsieve-security
     rules:
       - alert: FlowsieveSevereIncident
-        expr: max by (incident, console) (flowsieve_severe_incident_info)
+        expr: max by (incident, console, kind, technique) (flowsieve_severe_incident_info)
         # So that a restart does not resolve it and page again.
         keep_firing_for: 2m
         labels: {severity: critical}
         annotations:
-          summary: Flowsieve has a severe incident
+          summary: >-
+            Flowsieve has a severe incident{{ with $labels.kind }}: {{ . }}{{ end }}{{ with
+            $labels.technique }} (ATT&CK {{ . }}){{ end }}
           description: >-
             Open {{ $labels.console }}/#/incidents/{{ $labels.incident }} for its hosts and
             evidence. Acknowledging or closing it there ends this alert.

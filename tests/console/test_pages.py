@@ -128,3 +128,12 @@ def test_only_the_consoles_own_files_are_served(busy_server):
     assert "default-src 'none'" in policy and "unsafe" not in policy
     for name in ("missing.js", "%2e%2e/__init__.py", "pages"):
         assert busy_server.http.get(f"/console/{name}").status_code == 404
+
+
+def test_the_overview_ranks_hosts_and_links_to_their_incidents(busy_server, visit, guessing):
+    console = visit(busy_server)
+    hosts = console.panel("Hosts to look at first")
+    expect(hosts).to_contain_text("Scan: high")
+    hosts.get_by_role("link", name=guessing["src_ip"]).click()
+    expect(console.rows).to_have_count(1)
+    console.shows(guessing["title"])

@@ -1,5 +1,7 @@
 """The slow detections on a site that has a past. One office holds every case, on its own host."""
 
+import time
+
 import numpy as np
 import polars as pl
 import pytest
@@ -18,8 +20,13 @@ from benchmarks.hunting.traffic import (
     ticks,
 )
 from benchmarks.replay import Replay
+from flowsieve.detections.beacon import Beacon
+from flowsieve.history.database import HistoryUnavailable
+from flowsieve.history.schedule import IDLE_SECONDS
 from flowsieve.incidents.views import incident_view
+from flowsieve.server import leader
 from tests.server.calls import incidents
+from tests.server.driven import Driven
 from tests.support import Server, eventually
 
 DAYS, TODAY = 2, MONDAY + 2 * DAY
@@ -276,3 +283,27 @@ def test_an_hour_is_judged_when_flows_have_passed_it_and_not_for_a_wrong_clock()
     assert not watch.check(now=1)
     watch.merge(probes([MONDAY + 2.3 * HOUR], "10.0.0.6", SERVER, 80))
     assert [one.incident.kind for one in watch.check(now=1)] == ["beacon"]
+
+
+def test_a_checkpoint_that_fails_in_part_pages_for_the_rest_and_is_tried_again(
+    tmp_path, monkeypatch
+):
+    def look_back(node):
+        for seconds in (0, IDLE_SECONDS + 1, 2 * IDLE_SECONDS + 2):
+            node.leader.lease.renew(time.monotonic())
+            node.leader.step(time.time() + seconds, hurry=True)
+            node.leader.look_back(time.time())
+        return {one.kind for one in node.engine.incidents.search()[0]}
+
+    def no_room(*_):
+        raise HistoryUnavailable("No space left on device")
+
+    monkeypatch.setattr(leader, "_LONGEST_CHECK_REST_SECONDS", 0)
+    node = Driven(tmp_path, model=[])
+    node.score(conn_log(in_order(beacon(0, 3), upload("10.0.0.6", "203.0.113.1", 9e9, 0))).decode())
+    node.settle()
+    with monkeypatch.context() as patch:
+        patch.setattr(Beacon, "run", no_room)
+        assert look_back(node) == {"exfiltration"}
+        assert "No space" in node.stream.progress().problem
+    assert look_back(node) == {"exfiltration", "beacon"}

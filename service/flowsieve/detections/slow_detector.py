@@ -11,6 +11,7 @@ import polars as pl
 from flowsieve.detections.checkpoint import Checkpoint, Measures, SlowAlert, SlowDetection
 from flowsieve.detections.rule import PAIR, Finding
 from flowsieve.flows.watchlists import Watchlist
+from flowsieve.history.database import HistoryUnavailable
 from flowsieve.history.past import HOURS_IN_DAY, Past
 from flowsieve.history.totals import NO_NUMBER
 
@@ -50,10 +51,19 @@ def judge(
     watchlists: Sequence[Watchlist],
     confirmed: Collection[tuple[str, str, str]],
 ) -> Iterator[list[Evidence]]:
-    """A list for each day, earliest first."""
+    """A list for each day, earliest first. One that has no room to work in stops no other."""
+    failure = None
     for _, some in groupby(sorted(past.hours & {*hours}), lambda hour: hour // HOURS_IN_DAY):
         checkpoint = Checkpoint(past, list(some), measures, watchlists, confirmed)
-        yield [found for one in detections for found in _gather(checkpoint, one)]
+        found: list[Evidence] = []
+        for detection in detections:
+            try:
+                found += _gather(checkpoint, detection)
+            except HistoryUnavailable as error:
+                failure = error
+        yield found
+    if failure is not None:
+        raise failure
 
 
 def _gather(checkpoint: Checkpoint, detection: SlowDetection) -> Iterator[Evidence]:

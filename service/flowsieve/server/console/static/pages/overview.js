@@ -4,6 +4,7 @@ import { NONE, bytes, count, number, percent, score, sum } from "../format.js";
 import { link } from "../routes.js";
 import { scoreChart } from "../widgets/charts.js";
 import { demoGuide, loadGuide } from "../widgets/demo.js";
+import { hostsPanel } from "../widgets/hosts.js";
 import { incidentTable } from "../widgets/incidents.js";
 import { learningPanel } from "../widgets/learning.js";
 import { empty, figure, heading, loaded, panel } from "../widgets/panel.js";
@@ -98,7 +99,8 @@ export default function overview({ refresh }) {
 
   async function load() {
     const { incidents } = await get("incidents", { state: "open", limit: SHOWN });
-    return { incidents, guide: isDemo ? await loadGuide() : null };
+    const { hosts } = await get("hosts", { limit: SHOWN });
+    return { incidents, hosts, guide: isDemo ? await loadGuide() : null };
   }
 
   function view({ content, status, query }) {
@@ -116,7 +118,7 @@ export default function overview({ refresh }) {
               "No open incidents",
               status.model
                 ? "Nothing needs attention."
-                : "Scans and floods show here even with no model.",
+                : "Scans, floods, beacons and more show here even with no model.",
             ),
       ),
     );
@@ -140,6 +142,7 @@ export default function overview({ refresh }) {
             ],
       ),
       !status.model && pressing,
+      content.data?.hosts.length > 0 && hostsPanel(content.data.hosts),
     ];
   }
 

@@ -6,7 +6,9 @@ import { table } from "./table.js";
 
 const TONES = { high: "danger", medium: "warning", low: "" };
 
-export const severityBadge = ({ severity }) => badge(capitalised(severity), TONES[severity]);
+export const toneOf = (severity) => TONES[severity];
+
+export const severityBadge = ({ severity }) => badge(capitalised(severity), toneOf(severity));
 
 export const kindName = ({ kind }) => capitalised(kind.replaceAll("_", " "));
 
