@@ -319,3 +319,32 @@ def test_records_far_apart_in_time_are_not_paired():
     probe, later = (logs.Connection(logs.START + n, "a", 50_000, "b", 80) for n in (0, 900))
     both = [probe._replace(kind="silent"), later]
     assert found([Decoder().decode(logs.nfdump_csv(both).encode(), "csv")]) == expected(both)
+
+
+def default_vpc(connections):
+    return "".join(
+        f"2 123 eni-0a {src} {dst} {src_port} {dst_port} 6 {packets} {size} {one.start:.0f} "
+        f"{one.start:.0f} ACCEPT OK\n"
+        for one in connections
+        for src, src_port, dst, dst_port, packets, size, _ in one.halves()
+    )
+
+
+@pytest.mark.parametrize("block", [4_000, 10**6], ids=["in pieces", "whole"])
+@pytest.mark.parametrize("step", [0, 37], ids=["one source port", "many"])
+def test_with_no_flags_a_scans_victim_is_never_its_client(step, block, saved, monkeypatch):
+    monkeypatch.setattr(files, "_BLOCK_CHARS", block)
+    probes = [
+        Connection(
+            logs.START + n, "10.0.0.9", 44_423 + step * n, "10.0.0.2", 1 + 325 * n, "refused"
+        )
+        for n in range(200)
+    ]
+    flows = flowsieve.read(saved(default_vpc(probes)))
+    assert sorted(flows.select("src_ip", "dst_port").rows()) == [(p.client, p.port) for p in probes]
+
+
+def test_a_few_services_used_one_way_do_not_turn_those_used_the_other(saved):
+    out = [Connection(logs.START, "10.0.0.1", 50_000 + n, "10.0.0.2", 22) for n in range(20)]
+    back = [Connection(logs.START, "10.0.0.2", 51_000 + n, "10.0.0.1", 33_060) for n in range(20)]
+    assert set(flowsieve.read(saved(default_vpc(out + back)))["dst_port"]) == {22, 33_060}

@@ -15,17 +15,22 @@ from flowsieve.sources.formats.records import Mask, Numbers
 from flowsieve.sources.log import Pairing
 
 Rows = NDArray[np.intp]
+#: A client and a server.
+Hosts = tuple[str, str]
 _WELL_KNOWN, _EPHEMERAL = 1_024, 32_768
+# Two hosts may each use a few of the other's services, which says nothing of the next one.
+_PORTS_AHEAD = 5
 
 
 def paired(flows: Flows, schema: Schema, pairing: Pairing) -> Flows:
     """A record whose other direction is not in the batch becomes a flow by itself."""
-    return _joined(flows, schema, pairing, _partners(flows, schema, pairing))
+    return _joined(flows, schema, pairing, _partners(flows, schema, pairing), set())
 
 
 def paired_across(batches: Iterable[Flows], schema: Schema, pairing: Pairing) -> Iterator[Flows]:
     """A file's batches. A record that has no partner waits for the next one."""
     held: list[Flows] = []
+    callers: set[Hosts] = set()
     for batch in batches:
         flows = Flows.concat([*held, replace(batch, records=None)])
         partners = _partners(flows, schema, pairing)
@@ -33,7 +38,7 @@ def paired_across(batches: Iterable[Flows], schema: Schema, pairing: Pairing) ->
         waits[: len(flows) - len(batch)] = False
         held = [flows.take(np.flatnonzero(waits))] if waits.any() else []
         if not waits.all() or not len(flows):
-            yield replace(_joined(flows, schema, pairing, partners, waits), records=None)
+            yield replace(_joined(flows, schema, pairing, partners, callers, waits), records=None)
     for flows in held:
         yield replace(paired(flows, schema, pairing), records=None)
 
@@ -94,7 +99,12 @@ def _turns(bursts: Rows, most: int) -> Rows:
 
 
 def _joined(
-    flows: Flows, schema: Schema, pairing: Pairing, partners: Rows, waits: Mask | None = None
+    flows: Flows,
+    schema: Schema,
+    pairing: Pairing,
+    partners: Rows,
+    callers: set[Hosts],
+    waits: Mask | None = None,
 ) -> Flows:
     one_way = _one_way(flows, schema)
     if not one_way.any():
@@ -106,7 +116,8 @@ def _joined(
     own, other = joined.values, np.where(lone[:, None], 0, flows.values[others])
     starts = _numbers(flows, "timestamp")
     start, other_start = starts[rows], starts[np.where(lone, rows, others)]
-    turned = one_way & _is_reply(joined, other, lone, other_start - start, schema, pairing)
+    sides = one_way * _sides(joined, other, lone, other_start - start, schema, pairing)
+    turned = _is_reply(joined, sides, lone, callers)
 
     values, at = own.copy(), schema.features.index
     for name in schema.numeric:
@@ -138,10 +149,10 @@ def _joined(
     return Flows(values, errors, identity, labels, records)
 
 
-def _is_reply(
+def _sides(
     flows: Flows, other: Numbers, lone: Mask, later: Numbers, schema: Schema, pairing: Pairing
-) -> Mask:
-    """Whether each record is the server's. The first clue that says anything decides."""
+) -> Numbers:
+    """1 for a server's record, -1 for a client's, or 0. The first clue that says any decides."""
     both, at = np.stack([flows.values, other]), schema.features.index
     syn, ack, rst = (both[..., at(f"src_{flag}")] > 0 for flag in ("syn", "ack", "rst"))
     opens = syn & ~ack
@@ -161,13 +172,44 @@ def _is_reply(
         # Scanners and peers send UDP from any port, so a lone datagram shows too little.
         by_ports[1] * (tcp | ~lone),
         lone & ack[0] & (syn[0] | rst[0]) & (flows.values[:, at("src_packets")] < 2),
-        np.sign(dst - src) * ~lone,
     ]
-    turned: Mask = np.select([clue != 0 for clue in clues], clues, 0) > 0
+    return np.select([clue != 0 for clue in clues], clues, 0)
+
+
+def _is_reply(flows: Flows, sides: Numbers, lone: Mask, callers: set[Hosts]) -> Mask:
+    """Where no clue decides, a pair goes the way of its hosts' others, or else by its ports."""
+    src, dst = _numbers(flows, "src_port"), _numbers(flows, "dst_port")
+    if np.count_nonzero(sides) >= _PORTS_AHEAD:
+        _note_callers(flows, sides, callers)
+    undecided = (sides == 0) & ~lone
+    turned: Mask = (sides > 0) | (undecided & (dst > src))
+    if callers and (rows := np.flatnonzero(undecided)).size:
+        senders, receivers = (flows.text(name).gather(rows) for name in ("src_ip", "dst_ip"))
+        turned[rows] = [
+            (receiver, sender) in callers or (by_port and (sender, receiver) not in callers)
+            for sender, receiver, by_port in zip(senders, receivers, turned[rows], strict=True)
+        ]
+    tcp = _numbers(flows, "protocol") == TCP
     if (doubtful := np.flatnonzero(turned & lone & ~tcp)).size:
         hosts = flows.take(doubtful).identity["dst_ip"]
         turned[doubtful] = [not _is_group(str(host).strip()) for host in hosts]
     return turned
+
+
+def _note_callers(flows: Flows, sides: Numbers, callers: set[Hosts]) -> None:
+    """Adds each host that clearly used more of another's ports than that one did of its."""
+    ends = pl.DataFrame(
+        {"src": flows.text("src_ip"), "dst": flows.text("dst_ip")}
+        | {name: _numbers(flows, name) for name in ("src_port", "dst_port")}
+    )
+    asked = ends.filter(sides < 0).select(client="src", server="dst", port="dst_port")
+    answered = ends.filter(sides > 0).select(client="dst", server="src", port="src_port")
+    used = pl.concat([asked, answered]).unique().group_by("client", "server").len()
+    ports = {(client, server): count for client, server, count in used.iter_rows()}
+    for (client, server), count in ports.items():
+        if count >= _PORTS_AHEAD + ports.get((server, client), 0):
+            callers.add((client, server))
+            callers.discard((server, client))
 
 
 def _is_group(address: str) -> bool:
