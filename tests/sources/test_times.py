@@ -159,3 +159,48 @@ def test_pandas_files_with_an_offset_for_a_zone(write, tmp_path):
 def test_a_wrong_option_is_named(options):
     with pytest.raises(FlowsieveError, match="--"):
         ReadOptions.of(**options)
+
+
+def logs_at(stamps):
+    """A Zeek log as text and as JSON, and a VPC flow log, with these times."""
+    records = [logs.zeek_record(logs.CONNECTIONS[0]) | {"ts": stamp} for stamp in stamps]
+    vpc = "srcaddr,dstaddr,packets,bytes,start,end\n"
+    return {
+        "zeek": pl.DataFrame(records).write_csv(separator="\t"),
+        "zeek json": logs.lines(one | {"ts": float(one["ts"])} for one in records),
+        "vpc": vpc + "".join(f"10.0.0.1,10.0.0.2,1,60,{stamp},{stamp}\n" for stamp in stamps),
+    }
+
+
+@pytest.mark.parametrize("rows", [9, 300])
+@pytest.mark.parametrize("stamp", ["46094.91667", "46094.916666666664"])
+@pytest.mark.parametrize("form", ["zeek", "vpc"])
+def test_a_log_in_a_spreadsheets_days_needs_the_option(form, stamp, rows, tmp_path):
+    (path := tmp_path / "log.csv").write_text(logs_at([stamp] * rows)[form])
+    with pytest.raises(UnreadableTimes, match="--time-format spreadsheet"):
+        flowsieve.read(path)
+    times = flowsieve.read(path, time_format="spreadsheet").select(START).to_series()
+    assert times.to_list() == pytest.approx([MEANT] * rows, abs=0.5)
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize(("form", "kind"), [("zeek", "csv"), ("zeek json", "ndjson")])
+def test_zeeks_unset_clock_passes_through_a_spreadsheets_range(form, kind, rows):
+    text, decoder = logs_at(["46094.250100"] * rows)[form].encode(), Decoder()
+    for _ in range(2):  # A sensor's later batches take a faster way.
+        assert starts(decoder.decode(text, kind, "sensor")) == pytest.approx([46_094.2501] * rows)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "reason"),
+    [
+        ("2026-03-13 22:00:00", "2100-01-01 00:00:00", "after the year 2099"),
+        ("1773439200", "4102444800", "after the year 2099"),
+        ("1773439200000", "4102444800000", "after the year 2099"),
+        ("2026-03-13 22:00:00", "1970-01-10 03:04:26", "before the year 2000"),
+    ],
+)
+def test_a_time_out_of_range_is_not_called_unreadable(good, bad, reason):
+    errors = read([good, bad, good]).flows.errors
+    assert list(errors) == [1]
+    assert f"the time is {reason}: {bad!r}" in errors[1]

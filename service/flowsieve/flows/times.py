@@ -17,8 +17,9 @@ from flowsieve.flows.options import DEFAULT_OPTIONS, ReadOptions, zone
 
 Seconds = NDArray[np.float64]
 #: What is known of a column beforehand: that its days come first, that they do where it is
-#: written as the Java meter writes it, that its numbers are seconds since 1970, or nothing.
-Custom = Literal["day-first", "java-form", "epoch", None]
+#: written as the Java meter writes it, that its numbers are seconds since 1970, that they are
+#: where they are written as Zeek writes them, or nothing.
+Custom = Literal["day-first", "java-form", "epoch", "zeek-form", None]
 
 #: The years 2000 and 2100. Before the first is a clock that was never set, and began at 1970.
 EARLIEST, LATEST = 946_684_800.0, 4_102_444_800.0
@@ -29,6 +30,7 @@ _EPOCH, _SPREADSHEET_ORIGIN = datetime(1970, 1, 1), datetime(1899, 12, 30)
 SPREADSHEET_DAYS = (36_526, 54_789)
 _ROUNDED = re.compile(r"\d[.,]?\d{0,6}E\+\d\d")
 _GROUPED = re.compile(r"\d{1,3}([,.\s])\d{3}(\1\d{3})+([.,]\d+)?")
+_MICROSECONDS = re.compile(r"\d+\.\d{6}")
 _ISO_FROM_ROWS = 200
 # With fewer, they may be a few bad rows that came alone, which must not stop a sensor.
 _ROWS_TO_REFUSE = 5
@@ -57,20 +59,25 @@ def read_times(
         seconds, written = _of_list(cells, options, custom)
     if seconds.min() >= EARLIEST and seconds.max() < LATEST:
         return Times(seconds, {})
+    early = written & (seconds < EARLIEST)
     if written:
-        early = seconds < EARLIEST
         # Among this century's dates, a few from 1970 are a meter's fault and not its clock.
         if early.sum() <= (seconds >= EARLIEST).sum():
             seconds = np.where(early, np.nan, seconds)
     else:
-        seconds = _in_seconds(seconds, options, custom)
+        seconds = _in_seconds(seconds, cells, options, custom)
+    late = seconds >= LATEST
     # A clock that starts at 1970 in its own zone may be up to a day before that in UTC.
     seconds = np.where((seconds > -_DAY) & (seconds < LATEST), seconds, np.nan)
     rows = np.flatnonzero(np.isnan(seconds)).tolist()
     given = list(cells.gather(rows)) if isinstance(cells, pl.Series) else [cells[i] for i in rows]
     if len(rows) == len(cells) and all(map(_is_blank, given)):
         return Times(seconds, {})
-    return Times(seconds, {row: _reason(cell) for row, cell in zip(rows, given, strict=True)})
+    reasons = (
+        _out_of_range(cell, late[row], written) if early[row] or late[row] else _reason(cell)
+        for row, cell in zip(rows, given, strict=True)
+    )
+    return Times(seconds, dict(zip(rows, reasons, strict=True)))
 
 
 def plain_time(cell: Any) -> float | None:
@@ -195,13 +202,16 @@ def _number(cell: Any) -> float:
         return math.nan
 
 
-def _in_seconds(numbers: Seconds, options: ReadOptions, custom: Custom) -> Seconds:
+def _in_seconds(
+    numbers: Seconds, cells: pl.Series | Sequence[Any], options: ReadOptions, custom: Custom
+) -> Seconds:
     """This century's milliseconds, microseconds and nanoseconds do not overlap."""
     given = numbers[~np.isnan(numbers)]
     if not len(given):
         return numbers
     low, high = SPREADSHEET_DAYS
-    if custom != "epoch" and not options.time_format and low <= given.min() <= given.max() < high:
+    doubtful = custom != "epoch" and low <= given.min() <= given.max() < high
+    if doubtful and not options.time_format and not (custom == "zeek-form" and _like_zeek(cells)):
         raise UnreadableTimes(
             f"The time {given[0]:g} could be a spreadsheet's count of days, or seconds on a clock "
             "that began at 1970. Give --time-format spreadsheet or --time-format epoch."
@@ -213,6 +223,18 @@ def _in_seconds(numbers: Seconds, options: ReadOptions, custom: Custom) -> Secon
     return numbers
 
 
+def _like_zeek(cells: pl.Series | Sequence[Any]) -> bool:
+    """Zeek counts whole microseconds, and in text always writes six decimals."""
+    alike = [
+        bool(_MICROSECONDS.fullmatch(cell))
+        if isinstance(cell, str)
+        else abs(round(_number(cell), 6) - _number(cell)) < 1e-9
+        for cell in cells
+        if not _is_blank(cell)
+    ]
+    return 2 * sum(alike) >= len(alike)
+
+
 def is_about_time(reason: str) -> bool:
     """Whether a row was rejected for its time."""
     return reason.startswith("the time ")
@@ -220,6 +242,12 @@ def is_about_time(reason: str) -> bool:
 
 def _is_blank(cell: Any) -> bool:
     return cell is None or str(cell).strip().lower() in ("", "nan")
+
+
+def _out_of_range(cell: Any, late: bool, written: bool) -> str:
+    fault = "after the year 2099" if late else "before the year 2000"
+    advice = "" if written else ", or give --time-format if it does not count from 1970"
+    return f"the time is {fault}: {str(cell).strip()[:40]!r}. Check the meter's clock{advice}"
 
 
 def _reason(cell: Any) -> str:

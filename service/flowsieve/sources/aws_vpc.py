@@ -33,11 +33,11 @@ def _read(records: Records, options: ReadOptions) -> Columns:
             f"This VPC flow log lacks {', '.join(missing)}. Make a flow log whose format has the "
             "default fields, and tcp-flags."
         )
-    start = log.times(records, options, "start", custom="epoch")
+    start = log.times(records, options, "start")
     zeros = np.zeros(len(records))
     return {
         "timestamp": start,
-        "duration": log.lasted(start, log.times(records, options, "end", custom="epoch")),
+        "duration": log.lasted(start, log.times(records, options, "end")),
         # Behind a NAT gateway or a secondary address, only the pkt- fields name the real host.
         "src_ip": log.addresses(records, "pkt-srcaddr", "srcaddr"),
         "dst_ip": log.addresses(records, "pkt-dstaddr", "dstaddr"),

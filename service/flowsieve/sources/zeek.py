@@ -52,7 +52,7 @@ def _read(records: Records, options: ReadOptions) -> Columns:
     flags = history.astype(np.int64) * (protocol == TCP)
     columns = {
         "flow_id": records.cells("uid"),
-        "timestamp": log.times(records, options, "ts", custom="epoch"),
+        "timestamp": log.times(records, options, "ts", custom="zeek-form"),
         "protocol": protocol,
         # Zeek leaves these unset for a connection of one packet.
         "duration": np.fmax(records.numbers("duration", unset=0, whole=False), 0),
