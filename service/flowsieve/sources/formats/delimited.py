@@ -91,7 +91,7 @@ class DelimitedReader:
     def _skip_header(self, text: str) -> str:
         *lines, rest = (text.lstrip("\n") + "\n").split("\n", _TITLE_LINES)
         if "\0" in lines[0]:
-            raise UnreadableFlows("This is not UTF-8 text. Save it as CSV in UTF-8.")
+            raise UnreadableFlows("This is not UTF-8 text. It may be UTF-16: save it as UTF-8.")
         most, start = 1, 0
         for index, line in enumerate(lines):
             if row := _NSL_KDD_ROW.match(line):

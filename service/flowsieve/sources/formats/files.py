@@ -119,7 +119,12 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except FlowsieveError as error:
         raise type(error)(f"{path}: {error}") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+    except EOFError as error:
+        raise UnreadableFlows(
+            f"{path}: the gzip file is cut short. To read the flows before the cut, unpack it "
+            "first: gzip -dc < FILE > FLOWS"
+        ) from error
+    except (gzip.BadGzipFile, zlib.error) as error:
         raise UnreadableFlows(f"{path}: the gzip file is damaged or cut short: {error}") from error
     except OSError as error:
         raise UnreadableFlows(f"{path}: {error.strerror or error}.") from error

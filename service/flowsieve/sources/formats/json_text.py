@@ -49,8 +49,12 @@ def split_json(body: bytes) -> list[bytes]:
     except RecursionError:
         raise UnreadableFlows("The JSON is nested too deeply. A flow is a flat object.") from None
     except ValueError as error:
+        if body.lstrip()[:1] == b"[" and body.rstrip()[-1:] != b"]":
+            raise UnreadableFlows(
+                "This is not valid JSON: the array has no closing bracket, so it may be cut short."
+            ) from None
         raise UnreadableFlows(
-            f"This is not valid JSON: {error}. Send one flow object, or an array of them."
+            f"This is not valid JSON: {error}. It must be one flow object, or an array of them."
         ) from None
 
 
