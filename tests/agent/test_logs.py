@@ -146,6 +146,31 @@ def test_a_folder_with_only_zeeks_logs(tmp_path, watch, within):
     assert ports(watch(zeek.logs / within, rotate)) == list(range(7))
 
 
+def test_catching_up_from_archive_days_that_are_dated_long_ago(tmp_path, watch):
+    zeek = Zeekctl(tmp_path)
+    for day in (zeek.day, zeek.logs / "2025-03-05"):
+        zeek.day = day
+        zeek.write(numbered(900, 903))
+        zeek.archive(zeek.rotate())
+    zeek.write([])
+    assert watch(zeek.path) == []
+    zeek.write(numbered(0, 2))
+    batches = watch(zeek.path)
+    for start in (2, 4):
+        zeek.write(numbered(start, start + 2))
+        zeek.archive(zeek.rotate())
+    zeek.write(numbered(6, 8))
+    assert ports(batches + watch(zeek.path)) == list(range(8))
+
+
+def test_a_log_that_is_gone_says_where_sending_stopped(tmp_path, watch, caplog):
+    (path := tmp_path / "conn.log").write_text(logs.ZEEK_HEADER + logs.zeek_lines(numbered(0, 3)))
+    watch(path)
+    path.write_text(logs.zeek(numbered(5, 7)))
+    assert ports(watch(path)) == [5, 6]
+    assert "Any flows after its line 11 were not sent" in caplog.text
+
+
 def test_eve_json_through_logrotate(tmp_path, watch):
     (path := tmp_path / "eve.json").write_text(logs.eve(numbered(0, 3)))
 

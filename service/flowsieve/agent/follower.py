@@ -47,7 +47,9 @@ class Follower:
     def __init__(self, path: Path, position: Position | None) -> None:
         self.path = path
         if position is None:
-            earlier = rotated(path)
+            # The last day by name need not hold the archive's latest file.
+            latest = rotated(path)
+            earlier = rotated(path, latest[-1].modified if latest else 0)
             position = Position(modified=earlier[-1].modified if earlier else 0)
         self.position = position
         #: Whether the last read left more to read at once.
@@ -170,7 +172,12 @@ class Follower:
                     return one.open(), one
             if current is None:
                 return None
-            log.warning("%s was truncated or replaced. Reading it from the start.", self.path)
+            log.warning(
+                "%s was truncated or replaced, and no rotated copy was found. Any flows after its "
+                "line %d were not sent. Reading the new file from the start.",
+                self.path,
+                position.heading.lines,
+            )
             self._begin(0, position.modified, position.heading)
             return self._find()
         unread = (

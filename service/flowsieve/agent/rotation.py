@@ -66,7 +66,8 @@ def rotated(path: Path, since: int | None = None) -> list[Generation]:
     """Oldest first: logrotate's flows.csv.1, flows.csv-20260131 or flows.csv.2.gz, and Zeek's
     conn.2026-01-31-10-00-00.log or ../2026-01-31/conn.10:00:00-11:00:00.log.gz.
 
-    Of zeekctl's archive, only the days from about `since` are looked in, or else the last.
+    Of zeekctl's archive, only the days that are dated or were changed from about `since` are
+    looked in, or else the last.
     """
     name, files = rf"{re.escape(path.name)}[-._](\d[-\d_.T]*?)", files_in(path.parent)
     if path.suffix == ".log":
@@ -92,5 +93,7 @@ def _archive_days(folder: Path, since: int | None) -> list[Path]:
     days = sorted(path for path in folder.parent.iterdir() if _DAY.fullmatch(path.name))
     if since is None:
         return days[-1:]
-    first = time.strftime("%Y-%m-%d", time.gmtime(max(since / 1e9 - 2 * 86_400, 0)))
-    return [day for day in days if day.name >= first]
+    earliest = max(since / 1e9 - 2 * 86_400, 0)
+    first = time.strftime("%Y-%m-%d", time.gmtime(earliest))
+    # Zeek names a day by its packets' time, which is long past when it reads a capture.
+    return [day for day in days if day.name >= first or day.stat().st_mtime >= earliest]
