@@ -44,10 +44,11 @@ def served(log: bytes, expected: list[tuple]) -> str:
     lines = log.splitlines(keepends=True)
     header = b"".join(line for line in lines[:10] if line.startswith(b"#"))
     rows = [line for line in lines if not line.startswith(b"#")]
+    media = "text/csv" if header else "application/x-ndjson"
     with tempfile.TemporaryDirectory() as work, Server(work, "--home-net", HOME) as server:
         for start in range(0, len(rows), _LINES_IN_BATCH):
             body = header + b"".join(rows[start : start + _LINES_IN_BATCH])
-            sent = server.http.post("/score", content=body, headers={"Content-Type": "text/csv"})
+            sent = server.http.post("/score", content=body, headers={"Content-Type": media})
             sent.raise_for_status()
         ended, since = time.monotonic(), None
         while (waited := time.monotonic() - ended) < _SETTLE_SECONDS:

@@ -22,7 +22,7 @@ from benchmarks.replay import Replay
 from flowsieve import demo
 from flowsieve.demo.earlier import BEACON, EXFILTRATION, earlier_attacks
 from flowsieve.feedback.giving import VerdictRequest, give, verdict_for
-from flowsieve.feedback.rulings import Rulings
+from tests.detections.traffic import rule_on
 from tests.server.calls import labelled
 from tests.server.driven import Driven
 from tests.support import shared
@@ -120,12 +120,11 @@ def test_a_job_pages_only_for_its_first_few_runs(days, count, seconds, first_few
     assert runs_that_page(watch, [job(days[-1] + 1, 10 * count, seconds)]) == [True]
 
 
-def test_a_confirmed_attack_does_not_become_routine(monkeypatch):
-    confirmed = Rulings(frozenset({("flood", "", "10.0.0.7")}))
-    monkeypatch.setattr(Rulings, "of", lambda *_: confirmed)
+def test_a_confirmed_attack_does_not_become_routine():
     watch = Replay()
-    watch.engine.verdicts.entries = [None]
-    assert all(runs_that_page(watch, (job(day, 2_000) for day in range(5))))
+    assert all(runs_that_page(watch, [job(0, 2_000)]))
+    rule_on(watch, "attack")
+    assert all(runs_that_page(watch, (job(day, 2_000) for day in range(1, 5))))
 
 
 def test_guessing_in_bursts_all_day_is_one_incident_and_one_page():

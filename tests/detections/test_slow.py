@@ -25,6 +25,7 @@ from flowsieve.history.database import HistoryUnavailable
 from flowsieve.history.schedule import IDLE_SECONDS
 from flowsieve.incidents.views import incident_view
 from flowsieve.server import leader
+from tests.detections.traffic import rule_on
 from tests.server.calls import incidents
 from tests.server.driven import Driven
 from tests.support import Server, eventually
@@ -274,6 +275,17 @@ def test_a_closed_beacon_that_goes_on_pages_again_a_day_later():
     assert news(watch, beacon(0, 3)) == ["high"]
     watch.engine.incidents.set_state(watch.incidents()[0].id, "closed")
     assert (news(watch, beacon(3, 20)), news(watch, beacon(23, 5))) == ([], ["high"])
+    rule_on(watch, "benign")
+    watch.engine.incidents.set_state(watch.incidents()[0].id, "closed")
+    assert news(watch, beacon(28, 30)) == []
+
+
+@pytest.mark.parametrize(("said", "again"), [("attack", "high"), ("benign", "medium")])
+def test_an_upload_that_comes_again_pages_again_only_if_it_was_confirmed(said, again):
+    watch = Replay()
+    assert news(watch, upload("10.0.0.5", "203.0.113.9", 9e9, 0)) == ["high"]
+    rule_on(watch, said)
+    assert news(watch, upload("10.0.0.5", "203.0.113.9", 9e9, 4)) == [again]
 
 
 def test_an_hour_is_judged_when_flows_have_passed_it_and_not_for_a_wrong_clock():
@@ -307,3 +319,9 @@ def test_a_checkpoint_that_fails_in_part_pages_for_the_rest_and_is_tried_again(
         assert look_back(node) == {"exfiltration"}
         assert "No space" in node.stream.progress().problem
     assert look_back(node) == {"exfiltration", "beacon"}
+
+
+def test_on_the_first_day_a_slow_unanswered_call_pages_unless_it_is_a_udp_heartbeat():
+    tries = probes(over(20, 60, 0), "10.0.0.5", "203.0.113.9", 8760)
+    assert news(Replay(), tries) == ["high"]
+    assert news(Replay(), tries.with_columns(protocol=17)) == ["low"]

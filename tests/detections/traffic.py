@@ -1,8 +1,11 @@
 """Made-up flow tables."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 import polars as pl
 
+from flowsieve.feedback.verdicts import Verdict
 from flowsieve.history.totals import WINDOW_SECONDS
 
 START, DAY = 1_700_006_400, 86_400
@@ -25,6 +28,12 @@ def flows(count, slot=0, volume=FULL, **given):
     times = START + WINDOW_SECONDS * (slot + np.arange(count) / count)
     text = dict.fromkeys(("src_ip", "dst_ip"), pl.String)
     return pl.DataFrame(cells, schema_overrides=text).with_columns(time=times)
+
+
+def rule_on(watch, said):
+    """Give a verdict on the most pressing incident."""
+    verdict = Verdict("0" * 16, said, "", (), datetime.now(UTC), "", watch.incidents()[0].id)
+    watch.engine.verdicts.entries = (verdict,)
 
 
 def fired(watch, table, batch=10**9):

@@ -172,7 +172,9 @@ class Beacon:
                 is_regular AND {fast} AS is_fast,
                 CASE WHEN is_polled
                     THEN is_fast AND seconds <= {_POLLED_SECONDS} AND equal >= {self.nearly_all}
-                    WHEN is_silent AND minutes >= {self.unanswered_minutes} THEN true
+                    -- Plenty of UDP, such as a heartbeat, expects no answer.
+                    WHEN is_silent AND protocol = 6 AND minutes >= {self.unanswered_minutes}
+                        THEN true
                     WHEN busy_toward > {_MOST_CONTROLLERS} THEN false
                     WHEN is_fast AND alike >= {self.nearly_all} THEN true
                     ELSE busy_hours >= {self.busy_hours} AND is_proxy IS NOT TRUE END AS is_extreme

@@ -51,8 +51,9 @@ def to_screen(windows: Windows, after: Mapping[int, int]) -> Iterator[tuple[int,
 
 def subjects_of(rows: pl.DataFrame, key: str) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
     """The hashes and flows of the rows from `to_screen` that one rule counts."""
-    counted = rows.select(_name(RULES[key].subject), "flows").filter(rows[f"in_{key}"])
-    return counted.to_series(0).to_numpy(), counted["flows"].to_numpy()
+    # As series, since a frame's filter plans a query, and a day has a thousand of these.
+    counted, hashes = rows[f"in_{key}"], rows[_name(RULES[key].subject)]
+    return hashes.filter(counted).to_numpy(), rows["flows"].filter(counted).to_numpy()
 
 
 def gather(

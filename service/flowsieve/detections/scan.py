@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from flowsieve.detections.rule import INTERNAL, OUTBOUND, SOURCE, Rule
 from flowsieve.detections.tally import Tally
+from flowsieve.history.totals import Zone
 
-_TRACEROUTE = "(protocol = 17 AND dst_port BETWEEN 33434 AND 33534)"
+# Traceroute goes to high UDP ports, and so do the replies to a host's searches by multicast.
+_AT_A_SERVICE = f"dst_zone <> {Zone.NO_HOST} AND (protocol <> 17 OR dst_port < 32768)"
 # A scanner retries a few times and moves on.
 _MOST_TRIES = 10
 
@@ -57,7 +59,7 @@ SLOW = {
         "scan",
         "T1046",
         ("src_ip", "dst_ip"),
-        flows=f"inside AND probe AND NOT {_TRACEROUTE}",
+        flows=f"inside AND probe AND {_AT_A_SERVICE}",
         distinct="dst_port",
         # No server offers this many services.
         floors=(100, 40),
