@@ -13,7 +13,7 @@ import pytest
 
 from flowsieve.agent.progress import progress_file
 from tests.agent.sample import watch
-from tests.server.calls import incidents, score
+from tests.server.calls import incidents, labelled, score
 from tests.support import FLOWSIEVE, Process, Redis, Server, eventually, run
 
 VERSIONS = sorted(Path(__file__).parent.glob("v*"))
@@ -48,7 +48,7 @@ def test_a_store_opens_with_its_model_verdicts_suppressions_and_incidents(sample
     assert "Traceback" not in server.log.read_text()
 
 
-def test_a_redis_opens_whole_and_its_waiting_batch_is_scored(sample, tmp_path):
+def test_a_redis_opens_whole_and_its_waiting_batch_is_scored(sample, tmp_path, demo_flows):
     flows = pl.read_csv(sample / "flows.csv")
     shutil.copy(sample / "redis.rdb", tmp_path / "dump.rdb")
     with (
@@ -71,6 +71,12 @@ def test_a_redis_opens_whole_and_its_waiting_batch_is_scored(sample, tmp_path):
         command = [FLOWSIEVE, "worker", "--redis", redis.url, "--data", server.data]
         with Process(command, tmp_path / "worker.log"):
             eventually(lambda: incidents(server, q="192.0.2.9")[0]["flows"] == 24)
+
+        again = labelled(demo_flows, "Port scan").drop("label")
+        score(server, again, sensor="lab")
+        assert [(one["id"], one["related"]) for one in incidents(server, severity="high")] == [
+            (scan["id"], 120 + len(again))
+        ]
 
         earlier = server.http.get("/model").json()["model"]["previous"]
         assert server.http.post("/model/rollback").json()["model"]["id"] == earlier

@@ -104,3 +104,15 @@ def test_recent_totals_stay_under_their_cap_and_a_damaged_segment_is_passed_over
     held.segments[-1].path.write_bytes(b"damaged")
     watch.restart()
     assert fired(watch, flows(120, 5, PROBE, dst_port=lambda n: n + 1)) == {"port_sweep"}
+
+
+def test_a_leader_that_has_missed_a_roll_up_and_a_users_file_lose_nothing(watch):
+    folder = next(iter(roll(watch, flows(1_000)).files(DAYS).values())).parent
+    (own := folder / "export.parquet").write_bytes(b"mine")
+    behind = Rollups(folder.parent, 2**30)
+    roll(watch, flows(10))
+    watch.merge(flows(1))
+    watch.engine.history.recent.write()
+    behind.roll(watch.engine.history.recent.segments)
+    assert [rows["flows"].sum() for rows in stored(behind, DAYS).values()] == [1_011]
+    assert own.exists()

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from benchmarks.replay import Replay
+from flowsieve.history import windows
 from flowsieve.history.totals import WINDOW_SECONDS
 from flowsieve.incidents.parts import MAX_PARTS
 from flowsieve.incidents.repository import IncidentRepository
@@ -172,3 +173,31 @@ def test_a_window_whose_rows_are_lost_adds_to_what_they_gave(watch):
     record(watch, flows(7))
     watch.restart(elsewhere=True)
     assert [one.flows for one in record(watch, flows(4), 2)] == [11]
+
+
+def test_a_flow_just_before_1970_is_stored_like_any_other(watch):
+    assert [one.first_seen for one in record(watch, flows(1, start=-1))] == [-1]
+
+
+def test_a_closed_scan_does_not_hide_the_same_hosts_flood_in_the_next_window(watch):
+    watch.engine.incidents.set_state(record(watch, scan(150))[0].id, "closed")
+    flood = record(watch, traffic.flows(900, 1, PROBE, dst_ip="10.9.0.9"))[0]
+    assert (flood.kind, flood.severity, flood.state, flood.size) == ("flood", "high", "open", 900)
+
+
+def test_an_alert_that_is_withdrawn_and_comes_back_pages_once(watch):
+    failed = traffic.flows(150, volume=PROBE, src_ip=host)
+    others = traffic.flows(3_000, src_ip=host, dst_ip=lambda n: host(n % 100))
+    changes = [watch.take(part)[0] for part in (failed, others, pl.concat([failed] * 3))]
+    assert [one.incident.state for one in changes] == ["open", "closed", "open"]
+    assert [one.is_news for one in changes] == [True, False, False]
+    assert [one.size for one in watch.incidents()] == [600]
+
+
+def test_a_replay_of_many_old_windows_does_not_restart_a_live_one(watch, monkeypatch):
+    monkeypatch.setattr(windows, "MAX_WINDOWS", 4)
+    record(watch, scan(150))
+    for day in range(1, 4):
+        record(watch, pl.concat(traffic.flows(1, -96 * day - 3 * slot) for slot in range(4)))
+    (incident,) = record(watch, scan(150, first=151))
+    assert incident.findings["port_sweep"].count == 300

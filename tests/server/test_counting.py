@@ -77,6 +77,13 @@ def test_sensors_at_different_sites_see_different_hosts(server, scan, tmp_path):
         ("south", "medium"),
     ]
     assert len(server.http.get("/flows", params={"site": "south"}).json()["flows"]) == 60
+    server.http.post("/suppressions", json={"source": scan["src_ip"][0], "site": "north"})
+    for site in ("north", "south"):
+        score(server, scan[120:130], site=site)
+    assert sorted((one["site"], one["flows"]) for one in incidents(server)) == [
+        ("north", 60),
+        ("south", 70),
+    ]
     assert server.http.post("/score?site=a b", json=[]).status_code == 400
 
 
@@ -168,3 +175,41 @@ def test_hunt_says_what_it_left_out_and_what_it_could_not_check(tmp_path, scan):
     assert done.returncode == 0 and "Flows: 180." in done.stdout
     assert "Left out 1 of the rows" in done.stderr and "no addresses, 180 flows" in done.stderr
     assert run("hunt", path, "--out", path).returncode == 1
+
+
+def test_an_emptied_store_pages_for_new_flows_and_not_again_for_old_ones(
+    tmp_path, scan, redis_server
+):
+    node = Driven(tmp_path, redis=redis_server.url, model=[])
+    node.score(scan.write_csv())
+    node.settle()
+    redis_server.client.flushall()
+    # A round comes before the lease's next renewal.
+    node.leader.step(time.time(), hurry=True)
+    node.detect()
+    assert node.engine.incidents.search()[0] == []
+    node.score(scan.with_columns(src_ip=pl.lit("10.1.1.1")).write_csv())
+    node.settle()
+    assert [one.sources.only for one in node.engine.incidents.search()[0]] == ["10.1.1.1"]
+
+
+def test_a_segment_with_damaged_pages_costs_only_its_own_flows(tmp_path, scan):
+    node = Driven(tmp_path, model=[])
+    node.score(scan[:50].write_csv())
+    node.settle()
+    node.engine.history.recent.write()
+    with node.engine.history.recent.segments[0].path.open("r+b") as file:
+        file.write(b"PAR1" + b"\xff" * 1_500)
+    node.score(scan[50:].write_csv())
+    node.settle()
+    assert [one.size for one in node.engine.incidents.search()[0]] == [130]
+
+
+def test_the_stream_is_trimmed_however_many_entries_a_round_reads(tmp_path, scan, monkeypatch):
+    monkeypatch.setattr(stream, "_KEPT_SECONDS", -9)
+    node = Driven(tmp_path, model=[])
+    for flow in scan[:70].iter_slices(1):
+        node.score(flow.write_csv())
+        node.flush()
+    node.detect()
+    assert node.engine.store.count("totals") == 1

@@ -43,8 +43,8 @@ def verdict_for(engine: Engine, request: VerdictRequest, author: str, now: float
         sample = engine.incidents.sample(incident)
         if not flows and not sample:
             raise UnreadableFlows(
-                "None of this incident's flows was flagged, and the flow log does not hold them, "
-                "so there is nothing to learn from. Close it, or suppress its source."
+                "This incident has no sampled flows to learn from. If it has just opened, try "
+                "again in a few seconds. If no flow log holds them, close it or suppress it."
             )
         flows = flows or [flow for _, _, flow in sample]
         source = source or next((schema.source for _, schema, _ in sample), None)

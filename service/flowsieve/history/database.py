@@ -2,12 +2,13 @@
 
 import glob
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-_MEMORY = "128MB"
+_MEMORY = "100MB"
 
 
 class HistoryUnavailable(OSError):
@@ -28,13 +29,17 @@ class Database:
         # Here, so that a process that never runs the detections does not pay its 50 MB.
         import duckdb
 
-        self._errors = duckdb.IOException, duckdb.OutOfMemoryException
+        self._errors = duckdb.IOException, duckdb.OutOfMemoryException, duckdb.InterruptException
+        self._closed, self._interrupted = duckdb.ConnectionException, False
         self._connection = duckdb.connect(
             config={
                 "threads": 1,
                 "memory_limit": _MEMORY,
                 "temp_directory": str(spill),
                 "max_temp_directory_size": f"{max_spill_bytes}B",
+                # Or what a query has freed stays with the process.
+                "allocator_flush_threshold": "8MB",
+                "allocator_bulk_deallocation_flush_threshold": "8MB",
                 "preserve_insertion_order": False,
                 # It would download them.
                 "autoinstall_known_extensions": False,
@@ -49,6 +54,8 @@ class Database:
 
     def run(self, statements: str) -> list[Any]:
         """The rows of the last one."""
+        if self._interrupted:
+            raise HistoryUnavailable("It was interrupted.")
         try:
             return self._connection.execute(statements).fetchall()
         except self._errors as error:
@@ -58,6 +65,12 @@ class Database:
         # Run first, so that an error comes from DuckDB and not from the middle of a stream.
         self.run(f"CREATE OR REPLACE TEMP TABLE result AS {query}")
         return pl.DataFrame(self._connection.table("result"))
+
+    def interrupt(self) -> None:
+        """From another thread: make the query that is running, and every later one, fail."""
+        self._interrupted = True
+        with suppress(self._closed):
+            self._connection.interrupt()
 
     def close(self) -> None:
         self._connection.close()

@@ -11,8 +11,6 @@ from pathlib import Path
 
 import polars as pl
 
-from flowsieve.history.database import Database, parquet
-
 SEGMENT_ROWS = 100_000
 
 # While the disk takes nothing, the newest totals are kept in memory up to this.
@@ -51,6 +49,17 @@ def segments_in(folder: Path) -> list[Segment]:
                 slots, flagged = (Counter(dict(pairs)) for pairs in counts)
                 found.append(Segment(path, after, through, path.stat().st_size, slots, flagged))
     return found
+
+
+def _is_readable(path: Path) -> bool:
+    try:
+        pl.read_parquet(path, glob=False)
+    except (FileNotFoundError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        return False
+    except OSError as error:
+        # Polars reports damaged pages so, with no number. The system's own errors may pass.
+        return error.errno is not None
+    return True
 
 
 class Recent:
@@ -144,7 +153,9 @@ class Recent:
 
     def check(self) -> None:
         """Go on without the segments that have been deleted or damaged since they were written."""
-        sound = {one.path for one in segments_in(self._folder)}
+        sound = {one.path for one in self.segments if _is_readable(one.path)}
+        for path in {one.path for one in self.segments} - sound:
+            path.unlink(missing_ok=True)
         self.lost.update(
             slot for one in self.segments if one.path not in sound for slot in one.slots
         )
@@ -173,15 +184,6 @@ class Recent:
         written = {slot for one in self.segments if one.through > position for slot in one.slots}
         return written | {slot for slot, last in self._touched.items() if last > position}
 
-    def table(self, database: Database, slots: Collection[int]) -> str:
-        """A query that gives at least these slots' rows."""
-        files = [one.path for one in self.segments if not one.slots.keys().isdisjoint(slots)]
-        parts = [f"FROM {parquet(files)}"] if files else []
-        if not self._tail_slots.keys().isdisjoint(slots):
-            database.register("tail", pl.concat(self._tail))
-            parts.append("FROM tail")
-        return " UNION ALL ".join(parts)
-
     def pieces(self, slots: Collection[int], after: int) -> Iterator[pl.LazyFrame]:
         """At least these slots' rows past a position, in scans of bounded size."""
         files, rows = list[Path](), 0
@@ -195,3 +197,10 @@ class Recent:
             yield pl.scan_parquet(files, glob=False, hive_partitioning=False)
         if tail := [one for one in self._tail if one["entry"][-1] > after]:
             yield pl.concat(tail).lazy()
+        elif not files:  # So that even a query that finds nothing gives its columns.
+            yield pl.LazyFrame(schema=self._columns())
+
+    def _columns(self) -> pl.Schema:
+        if self._tail:
+            return self._tail[-1].schema
+        return pl.scan_parquet(self.segments[-1].path, glob=False).collect_schema()

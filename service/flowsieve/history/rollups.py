@@ -4,6 +4,7 @@ A file's name ends in the last stream position that it includes. It counts once 
 is written last, has reached that position, so a roll-up that is cut short counts nothing twice.
 """
 
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from flowsieve.history.database import Database, parquet, quoted
 from flowsieve.history.recent import Segment
@@ -23,6 +26,7 @@ LOG_OFFSET = 200
 # Segments are rolled up when there are this many rows or slots of them, or they are this old.
 _DUE_ROWS, _DUE_SLOTS, _DUE_SECONDS = 8_000_000, 2 * SLOTS_IN_DAY, 3_600
 _MAX_DAYS = 400
+_NAME = re.compile(r"\d{4}-\d\d-\d\d(T\d\d)?-\d{15}")
 _COUNTS = ("flows", "flagged", *(name for name in SUMS if name != "duration"))
 # From a flow's size, which is the number of bits in each direction's count of bytes.
 _BY_SIZE = {
@@ -75,16 +79,22 @@ class Rollups:
         self.levels: tuple[Level, ...] = (HOURS, DAYS)
         #: As of the last change, so that reporting them never waits for the disk.
         self.through = self.days = self.size = 0
-        with suppress(OSError, ValueError):
-            self.through = int((folder / "through").read_text())
+        self._working: Database | None = None
+        self._read_through()
         self._measure()
+
+    def _read_through(self) -> None:
+        with suppress(OSError, ValueError):
+            self.through = int((self._folder / "through").read_text())
+
+    def _own_files(self, level: Level) -> list[Path]:
+        """Users read these folders, and may leave files of their own there."""
+        paths = (self._folder / level.name).glob("*.parquet")
+        return sorted(path for path in paths if _NAME.fullmatch(path.stem))
 
     def files(self, level: Level) -> dict[str, Path]:
         """By period, earliest first."""
-        named = sorted(
-            (path.stem.rpartition("-"), path)
-            for path in (self._folder / level.name).glob("*.parquet")
-        )
+        named = ((path.stem.rpartition("-"), path) for path in self._own_files(level))
         return {period: path for (period, _, last), path in named if int(last) <= self.through}
 
     def numbered(self, level: Level) -> dict[int, Path]:
@@ -106,6 +116,17 @@ class Rollups:
         )
 
     def roll(self, segments: Sequence[Segment]) -> None:
+        # An earlier leader that shares the folder may still be at it, or may have got further.
+        with suppress(Timeout), FileLock(self._folder / "rolling.lock", blocking=False):
+            self._read_through()
+            self._roll_up(segments)
+
+    def interrupt(self) -> None:
+        """From another thread: make a roll-up that is under way fail. The next one redoes it."""
+        if (database := self._working) is not None:
+            database.interrupt()
+
+    def _roll_up(self, segments: Sequence[Segment]) -> None:
         waiting = [one for one in segments if one.through > self.through]
         if not waiting:
             return
@@ -113,6 +134,7 @@ class Rollups:
         spill = self._folder / "spill-rollups"
         shutil.rmtree(spill, ignore_errors=True)
         with closing(Database(spill, self._max_bytes)) as database:
+            self._working = database
             for level in (HOURS, DAYS):
                 self._roll(database, level, waiting)
         (partial := self._folder / "through.partial").write_text(str(waiting[-1].through))
@@ -155,7 +177,7 @@ class Rollups:
     def _tidy(self) -> None:
         """Delete files that have been replaced, or that an unfinished roll-up left."""
         for level in (HOURS, DAYS):
-            for path in {*(self._folder / level.name).glob("*")} - {*self.files(level).values()}:
+            for path in {*self._own_files(level)} - {*self.files(level).values()}:
                 path.unlink()
 
     def _expire(self) -> None:

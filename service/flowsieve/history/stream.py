@@ -130,11 +130,15 @@ class TotalsStream:
             if (_progress(transaction) or progress).mark.position > done.position:
                 return
             transaction.put(META, _PROGRESS, msgspec.json.encode(progress))
-            oldest = self._store.page(_INDEX, (0, done.position), limit=4 * _ENTRIES_AT_ONCE)
-            for key, offset, position in oldest:
-                if done.offset - int(offset) > MAX_BYTES or now - position / 1000 > _KEPT_SECONDS:
+            start = 0
+            while oldest := self._store.page(_INDEX, (0, done.position), start, _ENTRIES_AT_ONCE):
+                for key, offset, position in oldest:
+                    is_near = done.offset - int(offset) <= MAX_BYTES
+                    if is_near and now - position / 1000 <= _KEPT_SECONDS:
+                        return
                     transaction.delete(_TOTALS, key)
                     transaction.delete(_INDEX, key)
+                start += len(oldest)
 
         self._store.transact(_PROGRESS, plan)
 

@@ -1,5 +1,6 @@
 """The recent totals, a window at a time, and what was concluded from each window."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
@@ -13,6 +14,8 @@ from flowsieve.store import Store, Transaction
 #: Flows for a window that was judged longer ago than this many others are counted by themselves.
 MAX_WINDOWS = 1_000
 
+# Those that were judged this lately are kept too, up to a bound.
+_YOUNG_SECONDS, _MOST_WINDOWS = 3_600, 100 * MAX_WINDOWS
 _ROWS_LOADED_AT_ONCE = 50_000
 
 Query = Callable[[pl.LazyFrame], pl.LazyFrame]
@@ -37,7 +40,9 @@ class ByWindow(Generic[Value]):
             transaction.put(
                 self._table, str(slot), msgspec.msgpack.encode(record), now + slot / 1e6
             )
-        transaction.trim(self._table, MAX_WINDOWS)
+        # A replay of old logs must not push out the windows that are still growing.
+        young = transaction.store.count(self._table, (now - _YOUNG_SECONDS, math.inf))
+        transaction.trim(self._table, min(MAX_WINDOWS + young + len(records), _MOST_WINDOWS))
 
 
 class Extent(msgspec.Struct, frozen=True, array_like=True):
@@ -72,22 +77,32 @@ class Windows:
             self._starts = dict(list(self._starts.items())[-MAX_WINDOWS // 2 :])
         new = held - self._starts.keys()
         extents = _EXTENTS.read(Transaction(self._store), new)
-        for slot in new:
-            self._starts[slot] = self._begin(slot, extents.get(slot, Extent(judged, judged, 0)))
+        extents = {slot: extents.get(slot, Extent(judged, judged, 0)) for slot in new}
+        found = self._rows_in(extents)
+        for slot, known in extents.items():
+            before, within = found.get(slot, (0, 0))
+            whole = within == known.rows
+            self._starts[slot] = (
+                (known.start, before) if whole else (known.through, before + within)
+            )
         return held
 
-    def _begin(self, slot: int, known: Extent) -> tuple[int, int]:
-        """Where a window starts, and how many of its rows here are from before that."""
-        entry, before, within = pl.col("entry"), 0, 0
-        counts = {
-            "before": (entry <= known.start).sum(),
-            "within": entry.is_between(known.start + 1, known.through).sum(),
-        }
-        for one in (
-            self.scan({slot: 0}, lambda rows: rows.select(**counts)) if known.through else ()
-        ):
-            before, within = before + one.item(0, 0), within + one.item(0, 1)
-        return (known.start, before) if within == known.rows else (known.through, before + within)
+    def _rows_in(self, extents: Mapping[int, Extent]) -> dict[int, tuple[int, int]]:
+        """How many of each window's rows here are from before its extent, and how many within."""
+        if not (slots := [slot for slot, extent in extents.items() if extent.through]):
+            return {}
+        start, through = (
+            pl.col("slot").replace_strict(slots, ends, default=0, return_dtype=pl.Int64)
+            for ends in ([extents[s].start for s in slots], [extents[s].through for s in slots])
+        )
+        entry = pl.col("entry")
+        counts = {"before": entry <= start, "within": (entry > start) & (entry <= through)}
+        parts = self.scan(
+            dict.fromkeys(slots, 0),
+            lambda rows: rows.select("slot", **counts).group_by("slot").sum(),
+        )
+        totals = pl.concat(parts).group_by("slot").sum().rows()
+        return {slot: (before, within) for slot, before, within in totals}
 
     def forget(self, slots: Iterable[int]) -> None:
         for slot in slots:
@@ -110,16 +125,6 @@ class Windows:
     def is_open(self, slot: int) -> bool:
         return slot in self._starts
 
-    def select(self, slots: Collection[int]) -> None:
-        """Make these windows' rows the database's `totals`. `scan` picks out a few far faster."""
-        starts = ", ".join(f"({slot}, {self.start(slot)}::BIGINT)" for slot in slots)
-        self.database.run(f"""
-            CREATE OR REPLACE TEMP VIEW totals AS
-            FROM (
-                FROM ({self._recent.table(self.database, slots)})
-                WHERE slot BETWEEN {min(slots)} AND {max(slots)}
-            ) JOIN (VALUES {starts}) AS windows(slot, start) USING (slot) WHERE entry > start""")
-
     def scan(self, after: Mapping[int, int], query: Query) -> Iterator[pl.DataFrame]:
         """Put a query to each slot's rows past a position, a bounded number at a time."""
         slot, first = pl.col("slot"), min(after.values())
@@ -128,11 +133,11 @@ class Windows:
             wanted &= pl.col("entry") > slot.replace_strict(after, default=0, return_dtype=pl.Int64)
         elif first:
             wanted &= pl.col("entry") > first
-        for piece in self._recent.pieces(after, first):
-            try:
+        try:
+            for piece in self._recent.pieces(after, first):
                 yield query(piece.filter(wanted)).collect()
-            except (OSError, pl.exceptions.PolarsError) as error:
-                raise HistoryUnavailable(str(error).partition("\n")[0]) from error
+        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise HistoryUnavailable(str(error).partition("\n")[0]) from error
 
     def load(
         self,

@@ -71,6 +71,8 @@ PLACEMENTS = ByWindow("window-placements", Placements)
 class _Parts(msgspec.Struct):
     #: The highest severity that the incident has had, so that it pages once.
     peak: Severity | None = None
+    #: Whether it was closed because later flows explained its alert, and not by a person.
+    withdrawn: bool = False
     folded: Incident | None = None
     #: By slot and start.
     parts: dict[tuple[int, int], Incident] = {}
@@ -195,6 +197,8 @@ class Grouping:
                         one.put((slot, starts[slot]), None, [])
                         self._changed[one.incident.id] = one
                         heir = next((k for k in _holding(old.part) if k in window.parts), None)
+                        if heir is None:  # Should its alert come back, so does this incident.
+                            self._placed[slot][key] = Placement(key, one.incident.id)
                         heirs.append((one, slot, heir))
         return heirs
 
@@ -257,7 +261,6 @@ class Grouping:
             made_of.folded = _sum(filter(None, (made_of.folded, made_of.parts.pop(at))))
         if one.is_empty:  # Later flows explained its alert, and none of its own was flagged.
             incident = replace(before, findings={}, state="closed")
-            made_of.folded = incident
         else:
             parts = [
                 *filter(None, [made_of.folded]),
@@ -268,6 +271,9 @@ class Grouping:
             incident = replace(incident, id=before.id, state=before.state, merged=before.merged)
         incident.updated_at = self._now
         incident.host_names = self._names.of((*incident.sources.top, *incident.targets.top))
+        if made_of.withdrawn and not one.is_empty:
+            incident.state = "open"
+        made_of.withdrawn = one.is_empty
         # Only open incidents page, and it was acknowledged before there was cause to.
         if incident.severity == "high" != was:
             incident.state = "open"
@@ -290,7 +296,8 @@ class Grouping:
 
     def _live(self, incident_id: str) -> _Open | None:
         one = self._stored(incident_id)
-        return None if one is None or one.incident.state == "closed" else one
+        is_live = one is not None and (one.incident.state != "closed" or one.made_of.withdrawn)
+        return one if is_live else None
 
     def _stored(self, incident_id: str) -> _Open | None:
         """The incident that now holds that one's flows, unless it has been evicted."""
@@ -298,7 +305,7 @@ class Grouping:
         while incident_id not in self._read:
             if (stored := get(INCIDENTS, incident_id)) is not None:
                 incident, parts = decode_incident(stored), get(PARTS, incident_id)
-                made_of = _Parts(incident.severity, incident)
+                made_of = _Parts(incident.severity, folded=incident)
                 made_of = msgspec.msgpack.decode(parts, type=_Parts) if parts else made_of
                 sample = get(SAMPLES, incident_id)
                 one = _Open(incident, made_of, decode_sample(sample) if sample else [])
@@ -354,6 +361,7 @@ def _since(part: Incident, earlier: Incident | None) -> Incident | None:
         return None
     return replace(
         part,
+        first_seen=max(part.first_seen, min(earlier.last_seen, part.last_seen)),
         flows=flows,
         related=related,
         sources=gained(part.sources, earlier.sources),

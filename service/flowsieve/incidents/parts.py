@@ -1,7 +1,7 @@
 """Sort a window's flagged flows, and those that its alerts cover, into the parts of incidents.
 
-Each flow is in one part. Parts are worked out afresh whenever the window grows, so an incident
-does not depend on the batches that its flows came in.
+Each flow is in one part. Parts are worked out afresh whenever the window grows, so they
+do not depend on the batches that its flows came in.
 """
 
 from collections import Counter, defaultdict
@@ -37,6 +37,7 @@ _MAX_SPREADS = 2_000
 _CLAIMS = pl.Schema(
     {
         **dict.fromkeys(("alert", "slot"), pl.Int32),
+        "own": pl.Boolean,
         **dict.fromkeys(("rule", "kind", "scope", "site", "suppressed"), pl.String),
         **{"src_ip": pl.String, "dst_ip": pl.String, "dst_port": pl.Int32},
     }
@@ -141,27 +142,30 @@ def _select(database: Database, claims: Mapping[int, Claims]) -> list[Alert | No
             for alert in some:
                 rule = RULES[alert.rule]
                 subject = (alert.site, alert.suppressed, alert.src_ip, alert.dst_ip, alert.dst_port)
-                row = (len(alerts), slot, alert.rule, rule.kind, rule.scope, *subject)
+                row = (len(alerts), slot, is_own, alert.rule, rule.kind, rule.scope, *subject)
                 rows.setdefault((slot, alert.rule, subject), row)
                 alerts.append(alert if is_own else None)
     database.register("claims", pl.DataFrame(list(rows.values()), _CLAIMS, orient="row"))
     spreads = [(slot, *one) for slot, claim in claims.items() for one in claim.spreads]
     database.register("spreads", pl.DataFrame(spreads, _SPREADS, orient="row"))
 
-    joins, choices = [], ["NULL::INT"]
+    # A neighbour's alert yields to the window's own, and a finding with no scope to either.
+    joins, own_first, then, last = [], list[str](), list[str](), ["NULL::INT"]
     for key in (key for key in RULES if any(row[1] == key for row in rows)):
         rule = RULES[key]
         keys = ", ".join(("slot", "site", "suppressed", *(k for k in PAIR if k in rule.subject)))
-        own = f"SELECT {keys}, alert AS in_{key} FROM claims WHERE rule = '{key}'"
+        own = f"SELECT {keys}, alert AS in_{key}, own AS own_{key} FROM claims WHERE rule = '{key}'"
         joins.append(f"LEFT JOIN ({own}) USING ({keys})")
         covered = rule.reports or rule.flows
-        choices.append(f"CASE WHEN {covered} THEN in_{key} END")
+        (then if rule.scope else last).append(f"CASE WHEN {covered} THEN in_{key} END")
+        if rule.scope is not None:
+            own_first.append(f"CASE WHEN ({covered}) AND own_{key} THEN in_{key} END")
     database.run(f"""
         CREATE OR REPLACE TEMP TABLE notable AS
         FROM (
             SELECT slot, entry, site, suppressed, name, src_ip, dst_ip, src_port, dst_port,
                 protocol, flagged, close_match, flows, first_seen, last_seen, score, threshold,
-                schema, measurements, coalesce({", ".join(choices)}) AS alert
+                schema, measurements, coalesce({", ".join((*own_first, *then, *last))}) AS alert
             FROM kept {" ".join(joins)}
         ) WHERE flagged OR alert IS NOT NULL""")
     return alerts
@@ -260,6 +264,7 @@ def _samples(database: Database) -> dict[tuple[int, int], list[SampleFlow]]:
 
 def _endpoints(fields: Sequence[Any]) -> Endpoints:
     known: list[Any] = [None if one in (NO_ADDRESS, NO_NUMBER) else one for one in fields]
+    known[-1] = fields[-1]  # Any time is a time.
     return Endpoints(*known)
 
 

@@ -28,6 +28,7 @@ class Suppression(msgspec.Struct, frozen=True):
     #: The destination port.
     port: int | None = None
     expires_at: datetime | None = None
+    site: str | None = None
 
     def is_active(self, now: float) -> bool:
         return self.expires_at is None or now < self.expires_at.timestamp()
@@ -45,6 +46,8 @@ def covering(flows: pl.DataFrame, suppressions: Sequence[Suppression], now: floa
     first = np.full(flows.height, len(active))
     for place, rule in reversed(list(enumerate(active))):
         covered = np.ones(flows.height, np.bool_)
+        if rule.site is not None:
+            covered &= (flows["site"] == rule.site).to_numpy()
         if rule.port is not None:
             covered &= flows["dst_port"].eq_missing(rule.port).to_numpy()
         for column, cidr in (("src_ip", rule.source), ("dst_ip", rule.destination)):

@@ -112,6 +112,9 @@ class Installs:
         with self._lock:
             self.follow()
             pointer = self.pointers.get(source or next(reversed(self.pointers), ""))
+            if source is not None and pointer is None and source not in self.models:
+                known = ", ".join(self.models) or "none"
+                raise Conflict(f"That source has no model. Those that have one: {known}.")
             if pointer is None or pointer.previous is None:
                 raise Conflict("There is no earlier model to roll back to.")
             return self.install(self._stored(pointer.previous), over)

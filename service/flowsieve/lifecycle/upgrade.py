@@ -102,11 +102,25 @@ def _upgrade_links(transaction: Transaction) -> None:
         if key.startswith("merged "):
             transaction.put(MERGED, key.removeprefix("merged "), incident.encode(), written)
             continue
+        if (stored := transaction.get(INCIDENTS, incident)) is None:
+            continue  # It was merged into one that has a link of its own.
         slot, scope, name, who, port, *_ = msgspec.json.decode(key) + [None] * 2
         who, port = canonical_address(who or ""), int(port or NO_NUMBER)
         placement = Placement(Key("anomaly", scope, "", name or "", who, port), incident)
         windows[slot].placed.append(placement)
+        if (own := _key_of(decode_incident(stored))) is not None:
+            windows[slot].placed.append(Placement(own, incident))
     PLACEMENTS.write(transaction, dict(list(windows.items())[-MAX_WINDOWS:]), 0)
+
+
+def _key_of(incident: Incident) -> Key | None:
+    """The key that its attack's next alert will have."""
+    scope = next((one.scope for one in RULES.values() if one.kind == incident.kind), None)
+    who = incident.main(incident.targets if scope == "target" else incident.sources)
+    port = incident.main(incident.ports) if scope == "service" else None
+    if scope is None or who is None:
+        return None
+    return Key(incident.kind, scope, "", "", who, int(port or NO_NUMBER))
 
 
 def _upgrade_pointer(transaction: Transaction) -> None:

@@ -7,6 +7,7 @@ from collections import Counter
 
 from flowsieve.checkpoints import Checkpoints, Due
 from flowsieve.engine import Engine
+from flowsieve.errors import StoreUnavailable
 from flowsieve.history.database import HistoryUnavailable
 from flowsieve.history.history import History
 from flowsieve.history.stream import Mark, Progress, TotalsStream
@@ -37,6 +38,7 @@ class Leader:
         self._history: History | None = None
         self._merged = self._judged = Mark()
         self._again = 0
+        self._doubted = self._is_leaving = False
         self._rested_at = self._due_at = self._saved_at = 0.0
         self._told: Progress | None = None
         #: Handed from `step` to `look_back`, and handed back if it could not be run.
@@ -59,8 +61,8 @@ class Leader:
         if not (hurry or began >= self._due_at or self._stream.awaited() > self._judged.position):
             return
         history = self._history or self._take_over(now)
-        caught_up = self._merge(history, now)
         try:
+            caught_up = self._merge(history, now)
             self._detect(history, now)
         except Superseded:
             self._step_down()
@@ -79,6 +81,9 @@ class Leader:
         if now - self._saved_at >= _SAVE_SECONDS:
             self._saved_at = now
             history.save(now)
+        if self._doubted:
+            self._doubted = False
+            history.recent.check()
         history.expire()
 
     def _take_over(self, now: float) -> History:
@@ -92,16 +97,21 @@ class Leader:
         # The last leader may have put off some counts in the windows that it had open.
         self._again = WINDOW_SECONDS * 1000
         self._history, self._term, self._saved_at = history, term, now
-        log.info("This process now runs the detections.")
+        log.info("This process, %s, now runs the detections.", self.lease.holder)
         return history
 
     def _step_down(self) -> None:
+        # The stream would give the next leader what is only in memory here, unless it was emptied.
+        if self._history is not None and self._stream.progress() is None:
+            self._history.recent.write()
         self._history, self._told = None, None
         self._engine.close()
 
     def _merge(self, history: History, now: float) -> bool:
         """Whether it reached the end of the stream."""
-        if (head := self._stream.head()).position <= history.recent.through:
+        if (head := self._stream.head()).position < self._judged.position:
+            raise Superseded  # The store has been emptied, so begin again from what it holds.
+        if head.position <= history.recent.through:
             self._merged = head
             return True
         rows = 0
@@ -119,11 +129,14 @@ class Leader:
             try:
                 for change in self._engine.detect(self._judged.position, now, self._again):
                     self._tell(change)
-            except HistoryUnavailable as error:
+            except (StoreUnavailable, Superseded):
+                raise
+            except Exception as error:  # One window's fault must not stop all later rounds.
                 history.recent.check()
                 if last_try:  # These windows are tried again when they next grow.
-                    log.error("The detections could not read the history: %s", error)
-                    self._problems["detect"] = str(error)
+                    unforeseen = not isinstance(error, HistoryUnavailable)
+                    log.error("A round of the detections failed: %s", error, exc_info=unforeseen)
+                    self._problems["detect"] = str(error)[:200]
                     self.failed_rounds += 1
             else:
                 if self._merged != self._judged:
@@ -194,11 +207,20 @@ class Leader:
             try:
                 history.rollups.roll(segments)
             except OSError as error:
+                if self._is_leaving:
+                    return
                 if not self._problems.get("roll"):
+                    self._doubted = True
                     log.error("The history cannot be rolled up: %s", error)
                 self._problems["roll"] = str(error)
             else:
                 self._problems["roll"] = None
+
+    def interrupt(self) -> None:
+        """Cut a roll-up short, since a process that is told to stop has only seconds."""
+        self._is_leaving = True
+        if self._history is not None:
+            self._history.rollups.interrupt()
 
     def leave(self, now: float) -> None:
         """Finish what is in the stream, and hand over at once."""

@@ -148,11 +148,14 @@ class Node:
             "lease": (0.5, self._renew),
             "detect": (0.1, lambda: self.leader.step(time.time())),
             "checkpoint": (1.0, lambda: self.leader.look_back(time.time())),
-            "samples": (10.0, lambda: self.sampler.fill_severe(time.time())),
+            "samples": (3.0, lambda: self.sampler.fill_severe(time.time())),
         }
         try:
             with self.jobs.running(jobs):
-                yield self
+                try:
+                    yield self
+                finally:
+                    self.leader.interrupt()
         finally:
             self.write_log(everything=True)
             try:

@@ -23,6 +23,7 @@ class SuppressionRequest(BaseModel):
     source: IPvAnyInterface | None = Field(None, examples=["192.0.2.0/28"])
     destination: IPvAnyInterface | None = Field(None, examples=["198.51.100.7"])
     port: int | None = Field(None, ge=0, le=65_535, description="The destination port.")
+    site: str | None = Field(None, max_length=63, description="By default, every site.")
     expires_at: AwareDatetime | None = None
     reason: str = Field("", max_length=200)
 
@@ -48,6 +49,7 @@ def add_suppression(node: TheNode, request: SuppressionRequest, author: Author) 
         source=None if request.source is None else str(request.source.network),
         destination=None if request.destination is None else str(request.destination.network),
         port=request.port,
+        site=request.site,
         expires_at=request.expires_at,
     )
     # Flows that were scored before a change are judged by the rules of their time.

@@ -15,7 +15,7 @@ const LIFETIMES = [
 ];
 
 /** Ask for a new suppression, starting from an incident's addresses if there is one. */
-export function askToSuppress({ src_ip, dst_ip, dst_port }, now, refresh) {
+export function askToSuppress({ src_ip, dst_ip, dst_port, site }, now, refresh) {
   const input = (name, value, more) => h("input", { name, value, autocomplete: "off", ...more });
   const any = { placeholder: "Any" };
   const body = [
@@ -28,6 +28,7 @@ export function askToSuppress({ src_ip, dst_ip, dst_port }, now, refresh) {
       field("Source address or network", input("source", src_ip, any)),
       field("Target address or network", input("destination", dst_ip, any)),
       field("Target port", input("port", dst_port, { ...any, type: "number", min: 0, max: 65535 })),
+      field("Site", input("site", site, { ...any, maxlength: 63 })),
       field(
         "Expires",
         h(
@@ -44,6 +45,7 @@ export function askToSuppress({ src_ip, dst_ip, dst_port }, now, refresh) {
       source: fields.source.trim() || null,
       destination: fields.destination.trim() || null,
       port: fields.port ? Number(fields.port) : null,
+      site: fields.site.trim() || null,
       expires_at: fields.hours ? new Date((now + fields.hours * 3600) * 1000) : null,
       reason: fields.reason,
     });
@@ -68,6 +70,7 @@ export function suppressionsPanel(content, now, refresh) {
     ["Source", condition("source")],
     ["Target", condition("destination")],
     ["Port", condition("port")],
+    ["Site", condition("site")],
     [
       "Reason",
       (rule) => [
