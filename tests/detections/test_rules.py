@@ -93,6 +93,15 @@ def test_an_attack_hides_neither_its_own_later_part_nor_the_next_one(watch):
         assert fired(watch, scan, 40) == {"port_sweep"}
 
 
+@pytest.mark.parametrize("count", [520, 750])
+def test_a_long_attack_does_not_become_its_own_baseline(watch, count):
+    for slot, some in enumerate([400, *[count] * 12, 400]):
+        fired(watch, flows(some, slot), 200)
+    (attack,) = watch.incidents()
+    assert attack.related == 12 * count + 800
+    assert fired(watch, flows(750, slot=3 * 96)) == {"repeats"}
+
+
 def test_a_host_that_is_always_that_busy_stops_paging(watch):
     paged = [bool(fired(watch, flows(1_000, slot))) for slot in range(0, 40, 4)]
     assert paged[0] and not any(paged[6:])

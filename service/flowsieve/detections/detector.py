@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from flowsieve.detections import counting
 from flowsieve.detections.rule import FACTOR, PAIR, Alert, Rule
 from flowsieve.detections.screen import Screen
-from flowsieve.history.baselines import Baselines
+from flowsieve.history.baselines import Baselines, Peak
 from flowsieve.history.history import History
 from flowsieve.history.windows import ByWindow
 from flowsieve.store import Store, Transaction
@@ -25,8 +25,8 @@ ALERTS = ByWindow("window-alerts", list[Alert])
 #: Of one rule in one window. Those with the highest counts are kept.
 MAX_ALERTS = 1_000
 
-# A window that was an alert raises the limit only this much, so one attack cannot hide the next,
-# while a host that is always that busy stops paging.
+# An attack raises the limit only this much, however long it lasts, so it cannot hide the next,
+# while a host that is often that busy stops paging.
 _GROWTH = 1.15
 # In a larger window, counts that cannot yet alert are put off until it has been quiet for a while.
 _ALWAYS_EXACT_ROWS, _QUIET_SECONDS = 20_000, 10
@@ -195,10 +195,11 @@ def _weigh(
         slot, count = row["slot"], row["count"]
         usual = baselines.usual(row["subject"], slot) if rule.has_baseline else 0
         limit = max(FACTOR * usual, rule.floors[(row["site"], slot) in warm])
+        limit = min(limit, baselines.under_way(row["subject"], slot) or limit)
         short = 0 if rule.until_known and usual else row["short"]
         room = math.ceil(max(limit - count, short))
         if rule.has_baseline:
-            learnt = count if room > 0 else _GROWTH * limit / FACTOR
+            learnt = Peak(count) if room > 0 else Peak(_GROWTH * limit / FACTOR, limit)
             baselines.learn(row["subject"], slot, learnt, usual)
         host = row.get("src_ip") or row.get("dst_ip")
         # Flagged flows are no job, however often they come.

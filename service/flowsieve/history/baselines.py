@@ -5,7 +5,8 @@ clock is far off have a past of their own, and change nobody else's.
 """
 
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import pairwise, permutations
+from typing import NamedTuple
 
 import msgspec
 
@@ -23,8 +24,15 @@ _HALF_LIFE = 7 * SLOTS_IN_DAY
 _MAX_PEAKS, _NEWEST_PEAKS = 16, 4
 _MAX_DAYS, _MAX_SITES = 100, 1_000
 
-#: Counts by slot, in the order that they were written. Only those that set a record are kept.
-Peaks = dict[int, float]
+
+class Peak(NamedTuple):
+    flows: float
+    #: The limit that the window reached, if it did.
+    reached: float | None = None
+
+
+#: By slot, in the order that they were written. Only records and alerts are kept.
+Peaks = dict[int, Peak]
 _decode = msgspec.msgpack.Decoder(Peaks).decode
 
 
@@ -40,21 +48,31 @@ class Baselines:
     def usual(self, subject: str, slot: int) -> float:
         """The subject's busiest earlier window, faded by its age."""
         # The window before is left out, because it may hold the start of the same attack.
-        ages = ((slot - at, count) for at, count in self._peaks(subject).items())
+        ages = ((slot - at, peak.flows) for at, peak in self._peaks(subject).items())
         faded = (n * 0.5 ** (age / _HALF_LIFE) for age, n in ages if 1 < age <= MEMORY_SLOTS)
         return max(faded, default=0.0)
 
-    def learn(self, subject: str, slot: int, count: float, usual: float) -> None:
-        peaks = self._peaks(subject)
-        if peaks.get(slot) == count or (count <= usual and slot not in peaks):
+    def under_way(self, subject: str, slot: int) -> float | None:
+        """The limit that the window before reached. An attack keeps it for as long as it lasts."""
+        return self._peaks(subject).get(slot - 1, Peak(0)).reached
+
+    def learn(self, subject: str, slot: int, peak: Peak, usual: float) -> None:
+        stored = self._peaks(subject)
+        peaks = {at: one for at, one in stored.items() if not 1 < (slot - at) / MEMORY_SLOTS <= 2}
+        if peak.reached or peak.flows > usual or slot in peaks:
+            peaks[slot] = peak
+        # The windows on each side of an alert may hold its start and its end, and teach no more.
+        near = {at: peaks[at] for at in (slot - 1, slot, slot + 1) if at in peaks}
+        for alert, beside in permutations(near, 2):
+            if abs(alert - beside) == 1 and near[alert].reached and not near[beside].reached:
+                peaks[beside] = Peak(min(peaks[beside].flows, near[alert].flows))
+        if peaks == stored:
             return
-        peaks = {at: n for at, n in peaks.items() if not 1 < (slot - at) / MEMORY_SLOTS <= 2}
-        peaks[slot] = count
         if len(peaks) > _MAX_PEAKS:
             # The one that is soonest followed by another, so that the rest stay spread over time.
             gaps = {at: following - at for at, following in pairwise(sorted(peaks))}
             older = [at for at in list(peaks)[:-_NEWEST_PEAKS] if at in gaps]
-            del peaks[min(older, key=lambda at: (gaps[at], peaks[at]))]
+            del peaks[min(older, key=lambda at: (gaps[at], peaks[at].flows))]
         self._transaction.put(_BASELINES, subject, msgspec.msgpack.encode(peaks), self._now)
 
     def note_run(self, subject: str, slot: int, count: int) -> int:
