@@ -31,6 +31,8 @@ _POLLED_SECONDS, _NTP_BYTES = 20, 100
 _SHORTEST_SECONDS, _LARGEST_BYTES = 1, 1_000_000
 # A host that is busy toward more addresses than this is a relay, and they are its clients' sites.
 _MOST_CONTROLLERS = 4
+# A program's typical size drifts by a tenth. Any wider, and an office's software explains anything.
+_SIZE_STEP = 1.2
 # An earlier day shows a program's habit if it called in this many of its hours.
 _HABIT_HOURS = 3
 # The four classes of size that a flow shares with those up to twice as large in either direction.
@@ -85,7 +87,7 @@ class Beacon:
                 WHEN is_extreme AND confirmed THEN 'high'
                 WHEN is_extreme THEN if(is_routine OR own_days >= {ROUTINE_DAYS}, 'medium', 'high')
                 WHEN is_lasting AND own_days = 0 THEN 'low' END AS severity
-            FROM {with_lookalikes(checkpoint, "rare", earlier)}"""
+            FROM {with_lookalikes(checkpoint, "rare", earlier, _SIZE_STEP)}"""
         for row in checkpoint.worst(graded):
             yield slow_alert(row, self._finding(row))
 

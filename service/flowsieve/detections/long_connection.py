@@ -12,6 +12,8 @@ from flowsieve.history.past import HOUR_SECONDS
 from flowsieve.history.totals import CONVERSATION
 
 _KEYS = ", ".join(CONVERSATION)
+# What a held connection carries depends on how much it was used that day.
+_SIZE_STEP = 1.5
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class LongConnection:
         graded = f"""
             SELECT *, CASE WHEN confirmed OR NOT (is_shared OR own_days > 0)
                 THEN if(is_new, 'high', 'medium') END AS severity
-            FROM {with_lookalikes(checkpoint, "rare", earlier)}"""
+            FROM {with_lookalikes(checkpoint, "rare", earlier, _SIZE_STEP)}"""
         for row in checkpoint.worst(graded):
             host, server, time = row["src_ip"], row["dst_ip"], in_time(row["count"])
             title = f"{host} stays connected to {server} for {time}; {other_hosts(row['callers'])}"

@@ -7,28 +7,31 @@ from flowsieve.detections.checkpoint import Checkpoint
 #: This many hosts that behave alike, toward more than one address, run a common product.
 SHARED_HOSTS = 3
 
-# Measures are put on a grid with these steps. Those within half a step are always taken as alike,
-# and those more than a step and a half apart never are.
-_STEPS = {"sent": 1.5, "received": 1.5, "pace": 2.0}
-_CELL = ", ".join(("site", "dst_port", "protocol", *(f"{name}_cell" for name in _STEPS)))
+# A pace differs by a factor of two with when in the hour a day begins and ends.
+_PACE_STEP = 2.0
+_MEASURES = ("sent", "received", "pace")
+_CELL = ", ".join(("site", "dst_port", "protocol", *(f"{name}_cell" for name in _MEASURES)))
 
 
-def _place(name: str) -> str:
-    return f"ln({name} + 1) / {math.log(_STEPS[name])}"
-
-
-def with_lookalikes(checkpoint: Checkpoint, table: str, earlier: str) -> str:
+def with_lookalikes(checkpoint: Checkpoint, table: str, earlier: str, size_step: float) -> str:
     """A table of conversations by the hour, with two more columns.
 
     It and the query `earlier`, which is by the day, have `sent`, `received` and `pace`.
     `is_shared` says whether several hosts behave like it, and `own_days` on how many earlier days
     its own host did so toward another address.
+
+    Measures are put on a grid whose steps are factors. Those within half a step are always taken
+    as alike, and those more than a step and a half apart never are.
     """
-    fields = f"site, src_ip, dst_ip, dst_port, protocol, {', '.join(_STEPS)}"
-    nearest = ", ".join(f"round({_place(name)})::INT AS {name}_cell" for name in _STEPS)
+
+    def place(name: str) -> str:
+        return f"ln({name} + 1) / {math.log(_PACE_STEP if name == 'pace' else size_step)}"
+
+    fields = f"site, src_ip, dst_ip, dst_port, protocol, {', '.join(_MEASURES)}"
+    nearest = ", ".join(f"round({place(name)})::INT AS {name}_cell" for name in _MEASURES)
     checkpoint.keep("placed", f"SELECT *, {nearest} FROM {table}")
-    corners = ", ".join(f"floor({_place(n)})::INT + {n}_side AS {n}_cell" for n in _STEPS)
-    sides = ", ".join(f"(VALUES (0), (1)) {name}_sides({name}_side)" for name in _STEPS)
+    corners = ", ".join(f"floor({place(n)})::INT + {n}_side AS {n}_cell" for n in _MEASURES)
+    sides = ", ".join(f"(VALUES (0), (1)) {name}_sides({name}_side)" for name in _MEASURES)
     checkpoint.keep(
         "alike",
         f"""FROM (
