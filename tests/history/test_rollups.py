@@ -29,7 +29,9 @@ def stored(rollups, level):
     return {period: pl.read_parquet(path) for period, path in rollups.files(level).items()}
 
 
-def test_hours_and_days_hold_exact_totals_in_whatever_order_flows_came(watch):
+@pytest.mark.parametrize("at_once", [10**6, 100])
+def test_hours_and_days_hold_exact_totals_in_any_order_and_shares(watch, monkeypatch, at_once):
+    monkeypatch.setattr("flowsieve.history.rollups._ROWS_AT_ONCE", at_once)
     random = np.random.default_rng(0)
     traffic = flows(3_000, src_ip=lambda n: host(n % 7), src_bytes=lambda n: n, duration=30.0)
     traffic = traffic.with_columns(time=START + random.uniform(21, 26, 3_000) * 3_600)

@@ -4,14 +4,16 @@ A file's name ends in the last stream position that it includes. It counts once 
 is written last, has reached that position, so a roll-up that is cut short counts nothing twice.
 """
 
+import math
 import re
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
@@ -26,6 +28,9 @@ LOG_OFFSET = 200
 # Segments are rolled up when there are this many rows or slots of them, or they are this old.
 _DUE_ROWS, _DUE_SLOTS, _DUE_SECONDS = 8_000_000, 2 * SLOTS_IN_DAY, 3_600
 _MAX_DAYS = 400
+# DuckDB cannot sum many more than this within its memory, so a larger period is done in shares.
+_ROWS_AT_ONCE = 2_000_000
+_SCRATCH = "scratch-"
 _NAME = re.compile(r"\d{4}-\d\d-\d\d(T\d\d)?-\d{15}")
 _COUNTS = ("flows", "flagged", *(name for name in SUMS if name != "duration"))
 # From a flow's size, which is the number of bits in each direction's count of bytes.
@@ -66,6 +71,16 @@ class Level:
                 {logs}, {", ".join(SUMS)}, longest, first_seen, last_seen,
                 ({self.active})::UBIGINT AS active
             FROM {totals} WHERE slot >= {slots.start} AND slot < {slots.stop}"""
+
+    def summed(self, rows: str) -> str:
+        # Sums of whole numbers would be 128 bits wide, which Parquet cannot hold.
+        counts = (f"least(sum({name}), {2**62})::BIGINT AS {name}" for name in _COUNTS)
+        return f"""
+            SELECT {", ".join((*self.keys, *_BY_SIZE, *counts))}, sum(duration) AS duration,
+                sum(src_log)::FLOAT AS src_log, sum(dst_log)::FLOAT AS dst_log,
+                max(longest) AS longest, min(first_seen) AS first_seen,
+                max(last_seen) AS last_seen, bit_or(active) AS active
+            FROM ({rows}) GROUP BY ALL"""
 
 
 HOURS = Level("hours", 4, "minutes", (*_KEYS, "size"), "%Y-%m-%dT%H")
@@ -152,33 +167,30 @@ class Rollups:
 
     def _roll(self, database: Database, level: Level, segments: Sequence[Segment]) -> None:
         (self._folder / level.name).mkdir(exist_ok=True)
-        inputs: dict[int, dict[Path, None]] = defaultdict(dict)
+        inputs: dict[int, Counter[Path]] = defaultdict(Counter)
         for segment in segments:
-            for slot in segment.slots:
-                inputs[slot - slot % level.slots][segment.path] = None
-        earlier, keys = self.files(level), ", ".join((*level.keys, *_BY_SIZE))
+            for slot, count in segment.slots.items():
+                inputs[slot - slot % level.slots][segment.path] += count
+        earlier = self.files(level)
         for first, paths in inputs.items():
-            period = level.period(first)
+            period, count = level.period(first), paths.total()
             rows = level.rows(parquet(paths), range(first, first + level.slots))
-            if period in earlier:
-                rows += f" UNION ALL BY NAME FROM {parquet([earlier[period]])}"
-            # Sums of whole numbers would be 128 bits wide, which Parquet cannot hold.
-            counts = (f"least(sum({name}), {2**62})::BIGINT AS {name}" for name in _COUNTS)
             path = self._folder / level.name / f"{period}-{segments[-1].through:015}.parquet"
-            database.run(f"""
-                COPY (
-                    SELECT {keys}, {", ".join(counts)}, sum(duration) AS duration,
-                        sum(src_log)::FLOAT AS src_log, sum(dst_log)::FLOAT AS dst_log,
-                        max(longest) AS longest, min(first_seen) AS first_seen,
-                        max(last_seen) AS last_seen, bit_or(active) AS active
-                    FROM ({rows}) GROUP BY ALL
-                ) TO {quoted(path)} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 50000)""")
+            with TemporaryDirectory(dir=path.parent, prefix=_SCRATCH) as scratch:
+                if period in earlier:
+                    # Through a file, since DuckDB runs out of memory when it sums a union.
+                    both = Path(scratch, "both")
+                    rows += f" UNION ALL BY NAME FROM {parquet([earlier[period]])}"
+                    count, rows = _write(database, rows, both), f"FROM {parquet([both])}"
+                _write(database, _in_shares(database, level, rows, count, Path(scratch)), path)
 
     def _tidy(self) -> None:
         """Delete files that have been replaced, or that an unfinished roll-up left."""
         for level in (HOURS, DAYS):
             for path in {*self._own_files(level)} - {*self.files(level).values()}:
                 path.unlink()
+            for folder in (self._folder / level.name).glob(f"{_SCRATCH}*"):
+                shutil.rmtree(folder)
 
     def _expire(self) -> None:
         days, hours = self.files(DAYS), self.files(HOURS)
@@ -206,3 +218,20 @@ class Rollups:
 
     def _measure(self) -> None:
         self.days, self.size = len(self.files(DAYS)), self._size()
+
+
+def _in_shares(database: Database, level: Level, rows: str, count: int, scratch: Path) -> str:
+    """A query for the sums of `count` rows, with the heavy part done already if they are many."""
+    if count <= _ROWS_AT_ONCE:
+        return level.summed(rows)
+    files = [scratch / str(share) for share in range(math.ceil(count / _ROWS_AT_ONCE))]
+    for share, file in enumerate(files):
+        some = f"FROM ({rows}) WHERE hash(src_ip, dst_ip) % {len(files)} = {share}"
+        _write(database, level.summed(some), file)
+    return f"FROM {parquet(files)}"
+
+
+def _write(database: Database, query: str, path: Path) -> int:
+    """How many rows it wrote."""
+    options = "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 50000"
+    return int(database.run(f"COPY ({query}) TO {quoted(path)} ({options})")[0][0])
