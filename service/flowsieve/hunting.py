@@ -168,8 +168,10 @@ def _record(
 
 def _scored(engine: Engine, flows: Given, reading: ReadOptions) -> Iterator[Scored]:
     """A frame from `read` keeps the sites that its user has given its rows."""
-    now = time.time()
-    for one in expand(flows, reading):
+    now, given = time.time(), expand(flows, reading)
+    # A file that is named twice, or also through its folder, would double every count.
+    once = {one.resolve() if isinstance(one, Path) else at: one for at, one in enumerate(given)}
+    for one in once.values():
         sites: dict[Any, Given] = {("",): one}
         if isinstance(one, pl.DataFrame) and is_read(one):
             sites = one.partition_by("site", as_dict=True)

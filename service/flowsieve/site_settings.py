@@ -20,15 +20,17 @@ Tunable = TypeVar("Tunable")
 
 _Count = Annotated[int, msgspec.Meta(ge=1, le=NEVER)]
 _Number = Annotated[float, msgspec.Meta(gt=0, le=NEVER)]
+_Share = Annotated[float, msgspec.Meta(gt=0, le=1)]
+_Name = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
 _TYPES: dict[type, Any] = {int: _Count, float: _Number}
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     home_networks: list[str] = []
     watchlists: list[str] = []
-    names: dict[str, Annotated[str, msgspec.Meta(min_length=1, max_length=64)]] = {}
+    names: dict[str, Any] = {}
     measures: dict[str, Any] = {}
-    detections: dict[str, dict[str, Any]] = {}
+    detections: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class SiteSettings:
                 raise ValueError(f"no detection is called {min(unknown)}. They are {known}")
             return SiteSettings(
                 (*home, *map(ipaddress.ip_network, file.home_networks)),
-                Names({ipaddress.ip_network(net): name for net, name in file.names.items()}),
+                _names(file.names),
                 tuple(Path(path).parent / one for one in file.watchlists),
                 _tuned("measures", Measures(), file.measures),
                 _enabled(RULES, file.detections),
@@ -63,6 +65,8 @@ class SiteSettings:
             )
         except OSError as error:
             raise FlowsieveError(f"{path} cannot be read: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise FlowsieveError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         except (ValueError, msgspec.ValidationError) as error:
             raise FlowsieveError(f"{path}: {error}.") from None
 
@@ -77,12 +81,24 @@ def thresholds(tunable: Any) -> dict[str, float]:
     return floors | {name: value for name, value in values.items() if type(value) in _TYPES}
 
 
-def _enabled(
-    defaults: Mapping[str, Tunable], given: Mapping[str, dict[str, Any]]
-) -> dict[str, Tunable]:
+def _names(given: Mapping[str, Any]) -> Names:
+    names = {}
+    for key, name in given.items():
+        try:
+            names[ipaddress.ip_network(key)] = msgspec.convert(name, _Name)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise ValueError(
+                f'names.{key}: {error}. Each line under [names] is like "10.0.0.5" = "bastion", '
+                "with the quotes, and other settings go above it"
+            ) from None
+    return Names(names)
+
+
+def _enabled(defaults: Mapping[str, Tunable], given: Mapping[str, Any]) -> dict[str, Tunable]:
     found = {}
     for key, default in defaults.items():
-        own = dict(given.get(key, {}))
+        if not isinstance(own := given.get(key, {}), dict):
+            raise ValueError(f"detections.{key} takes a table, such as {{ enabled = false }}")
         if not isinstance(enabled := own.pop("enabled", True), bool):
             raise ValueError(f"detections.{key}.enabled must be true or false")
         tuned = _tuned(f"detections.{key}", default, own)
@@ -96,8 +112,10 @@ def _tuned(table: str, default: Tunable, given: Mapping[str, Any]) -> Tunable:
     for name, value in given.items():
         if name not in values:
             raise ValueError(f"{table} has no {name}. It has {', '.join(values) or 'only enabled'}")
+        # Every default that is a fraction is a share.
+        allowed: Any = _Share if 0 < values[name] < 1 else _TYPES[type(values[name])]
         try:
-            values[name] = msgspec.convert(value, _TYPES[type(values[name])])
+            values[name] = msgspec.convert(value, allowed)
         except msgspec.ValidationError as error:
             raise ValueError(f"{table}.{name}: {error}") from None
     if "floor" in values:

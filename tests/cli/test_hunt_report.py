@@ -18,7 +18,8 @@ def hunted(tmp_path_factory):
     )
     (folder / "site.toml").write_text('names = { "10.0.0.5" = "<script>x</script>" }')
     options = "--settings-file", folder / "site.toml", "--report", folder / "report.html"
-    done = run("hunt", write_log(flows, folder), *options)
+    # Named twice, which must not double its counts.
+    done = run("hunt", *[write_log(flows, folder)] * 2, *options)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout, (folder / "report.html").read_text()
 
@@ -35,5 +36,6 @@ def test_the_report_stands_alone_and_draws_each_incidents_own_flows(hunted):
     articles = page.split("<article")[1:]
     assert len(articles) == 4 and all('<rect class="own"' in one for one in articles)
     (beacon,) = [one for one in articles if "every 45 s" in one]
+    assert "Targets: 203.0.113.9<br>Ports: 443" in beacon
     # A bar for each of three hours, and a tick for each of their minutes.
     assert (beacon.count('<rect class="own"'), beacon.count('<rect class="rest"')) == (183, 1)

@@ -75,6 +75,9 @@ def test_home_networks_and_the_narrowest_name(tmp_path):
         ("detections.tunnel.floor = '1 OR 1'", "tunnel.floor: Expected `int`"),
         ("measures.factor = nan", "measures.factor: Expected `float` > 0"),
         ("detections.beacon.enabled = 'no'", "must be true or false"),
+        ("detections.beacon.regularity = 65", "beacon.regularity: Expected `float` <= 1"),
+        ("detections.beacon = false", "takes a table, such as { enabled = false }"),
+        ("[names]\n10.0.0.5 = 'bastion'", "with the quotes"),
         ("names = {", "site.toml: "),
         ("watchlists = ['absent.txt']", "absent.txt cannot be read: No such file"),
     ],
@@ -113,9 +116,12 @@ def test_a_new_entry_on_a_watchlist_is_checked_against_the_history(tmp_path):
         ("high", "fd00::5 calls 2001:db8::9, which is on the watchlist bad.txt", 1),
         ("medium", "203.0.113.79, which is on the watchlist bad.txt, calls 10.0.0.7", 1),
     ]
-    # A file that is briefly gone keeps its entries, and a listed address pages at once.
+    # A file that is gone or unreadable keeps its entries, and a listed address pages at once.
     listed.unlink()
     watch.engine.watchlists.refresh()
+    listed.write_text("198.51.100.1\n", "utf-16")
+    watch.engine.watchlists.refresh()
+    assert "Save it as UTF-8" in watch.engine.watchlists.problems[listed]
     watch.merge(connections([MONDAY + 3 * DAY], "10.0.0.8", "203.0.113.200", 443))
     assert [one.incident.host for one in watch.check(now=0) if one.is_news] == ["10.0.0.8"]
 

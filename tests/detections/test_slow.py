@@ -133,7 +133,10 @@ CASES = {
     ),
     "new peers": (
         "lateral high",
-        lambda by, to: connections(over(9, 6), by, peers(6), 5985, 50_000),
+        lambda by, to: in_order(
+            connections(over(9, 6), by, peers(6), 5985, 50_000),
+            connections(over(9, 6), by, addresses("10.4", range(6)), 445),
+        ),
     ),
     "same peers": (
         "lateral medium",
@@ -202,6 +205,11 @@ def test_what_is_new_rare_or_far_above_its_past_pages_and_its_look_alike_does_no
 def test_nothing_else_pages_and_nothing_pages_twice(at_once):
     paged = sorted(one.sources.only for one in at_once if one.severity == "high")
     assert paged == sorted(HOSTS[name] for name, (it, _) in CASES.items() if "high" in str(it))
+
+
+def test_lateral_movement_leaves_out_the_servers_that_everyone_uses(at_once):
+    (found,) = [one for one in at_once if one.sources.only == HOSTS["new peers"]]
+    assert sorted(found.targets.top) == sorted(peers(6))
 
 
 def test_a_title_says_what_happened(at_once):

@@ -65,6 +65,7 @@ class Beacon:
     name: ClassVar[str] = "beacon"
     kind: ClassVar[Kind] = "beacon"
     flows: ClassVar[str] = f"{OUTBOUND} AND NOT held"
+    unless: ClassVar[None] = None
     apart_by: ClassVar[tuple[str, ...]] = ("dst_ip",)
 
     def run(self, checkpoint: Checkpoint) -> Iterator[SlowAlert]:

@@ -141,6 +141,10 @@ class SlowDetection(Protocol):
         """Which of its subject's flows are the evidence."""
 
     @property
+    def unless(self) -> str | None:
+        """A query for flows that are no evidence after all, by the columns that they share."""
+
+    @property
     def apart_by(self) -> tuple[str, ...]:
         """A host's alerts are one incident, unless they differ in these."""
 

@@ -28,6 +28,7 @@ class LongConnection:
     name: ClassVar[str] = "long_connection"
     kind: ClassVar[Kind] = "long_connection"
     flows: ClassVar[str] = f"{OUTBOUND} AND held AND NOT brief"
+    unless: ClassVar[None] = None
     apart_by: ClassVar[tuple[str, ...]] = ("dst_ip",)
 
     def run(self, checkpoint: Checkpoint) -> Iterator[SlowAlert]:

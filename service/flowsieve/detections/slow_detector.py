@@ -79,11 +79,12 @@ def _gather(checkpoint: Checkpoint, detection: SlowDetection) -> Iterator[Eviden
     frame = pl.DataFrame(subjects, _SUBJECTS, orient="row")
     checkpoint.database.register("subjects", frame)
     keys = ", ".join(key for key in ("site", *PAIR) if not frame[key].has_nulls())
+    excused = f"NATURAL ANTI JOIN ({detection.unless})" if detection.unless else ""
     checkpoint.keep(
         "evidence",
         f"""SELECT subject, hour, hour > until - {HOURS_IN_DAY} AS is_latest, h.dst_ip, h.dst_port,
             protocol, flows, flagged, first_seen, last_seen
-        FROM (FROM hours WHERE ({detection.flows}) AND suppressed = '') h
+        FROM (FROM hours {excused} WHERE ({detection.flows}) AND suppressed = '') h
         JOIN subjects USING ({keys}) WHERE hour > since AND hour <= until""",
     )
     targets, ports = _commonest(checkpoint, "dst_ip"), _commonest(checkpoint, "dst_port")

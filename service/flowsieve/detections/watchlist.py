@@ -18,6 +18,7 @@ class Listed:
     name: ClassVar[str] = "watchlist"
     kind: ClassVar[Kind] = "watchlist"
     flows: ClassVar[str] = "counted AND (inside OR NOT brief)"
+    unless: ClassVar[None] = None
     apart_by: ClassVar[tuple[str, ...]] = ("dst_ip",)
 
     def run(self, checkpoint: Checkpoint) -> Iterator[SlowAlert]:

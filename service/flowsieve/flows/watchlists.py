@@ -34,12 +34,14 @@ def read_watchlist(path: Path) -> Watchlist:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise OSError(f"it is larger than {MAX_BYTES >> 20} MiB")
+    if b"\0" in content:
+        raise OSError("it is not UTF-8 text. Save it as UTF-8")
     ranges = Ranges(_networks(path, content.decode("utf-8-sig", "replace")))
     return Watchlist(path.name, ranges, hashlib.sha256(content).hexdigest()[:16])
 
 
 def _networks(path: Path, text: str) -> Iterator[Network]:
-    unread = 0
+    unread, first = 0, ""
     for entry in _ENTRY.finditer(text):
         address, slash, length = entry[1].partition("/")
         try:
@@ -47,9 +49,11 @@ def _networks(path: Path, text: str) -> Iterator[Network]:
             known = None if address.isdecimal() else parse_address(address)
             yield ipaddress.ip_network(f"{known}{slash}{length}", strict=False)
         except ValueError:
-            unread += 1
+            unread, first = unread + 1, first or entry[1]
     if unread:
-        log.warning("%s: left out %d lines that hold no address or network.", path, unread)
+        log.warning(
+            "%s: left out %d lines with no address or network, such as %.60r.", path, unread, first
+        )
 
 
 def listed(addresses: pl.Series, watchlists: Sequence[Watchlist]) -> pl.DataFrame:

@@ -77,4 +77,14 @@ def _incident(hunt: Hunt, incident: dict[str, Any]) -> str:
     return f"""
 <article id="{incident["id"]}" class="{severity}">
 <h3>{_badge(severity, severity)} {escape(incident["title"])}</h3>
-<p class="facts">{" · ".join(facts)}</p>{findings}{drawn}</article>"""
+<p class="facts">{" · ".join(facts)}</p>{findings}{_parties(incident)}{drawn}</article>"""
+
+
+def _parties(incident: dict[str, Any]) -> str:
+    lines = []
+    for role in ("sources", "targets", "ports"):
+        top, distinct = incident[role]["top"], incident[role]["distinct"]
+        if top:
+            more = " and more" * (distinct > len(top))
+            lines.append(escape(f"{role.capitalize()}: {', '.join(top)}{more}"))
+    return f'<p class="facts">{"<br>".join(lines)}</p>'

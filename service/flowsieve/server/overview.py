@@ -39,7 +39,7 @@ class Overview:
                 "incidents are whole."
             )
         if progress.problem:
-            notices.append(f"The history has a fault: {progress.problem.rstrip('.')}.")
+            notices.append(f"The detections have a fault: {progress.problem.rstrip('.')}.")
         if delay >= _BEHIND_SECONDS:
             notices.append(f"The detections are {delay:,.0f} seconds behind the flows.")
         severe = incidents.search("open", "high", limit=MAX_PAGED)[0]
