@@ -118,7 +118,14 @@ def office(real: list[pl.DataFrame], seed: int, given: argparse.Namespace, wide:
     severe, results = [one for one in found if one["severity"] == "high"], []
     for attack in planted:
         targets = set(attack.flows["dst_ip"])
-        own = [p for p in severe if p["src_ip"] == attack.host and targets & {*p["targets"]["top"]}]
+        # A sweep's commonest targets may be those of its host's ordinary failed connections.
+        sweep = "scan" if ATTACKS[attack.name].kind == "scan" else None
+        own = [
+            page
+            for page in severe
+            if page["src_ip"] == attack.host
+            and (page["kind"] == sweep or targets & {*page["targets"]["top"]})
+        ]
         results.append((attack, [page["kind"] for page in own]))
         severe = [page for page in severe if page not in own]
     return flows, results, found, severe
