@@ -22,7 +22,8 @@ from flowsieve.store.lease import Lease
 _REST, _LONGEST_REST_SECONDS = 2, 0.5
 # Each round has a fixed cost, so they come only this often unless a reader is waiting.
 _ROUND_SECONDS = 3
-_LONGEST_CHECK_REST_SECONDS = 10
+# Short, since after a replay of many days several checkpoints follow one another.
+_LONGEST_CHECK_REST_SECONDS = 2
 _SAVE_SECONDS = 300
 _ROWS_IN_ROUND = 2_000_000
 
