@@ -34,6 +34,8 @@ _ATTEMPT = f"""counted AND NOT brief AND answered > 0 AND small AND dst_zone = {
     AND (dst_port NOT IN (22, 2222) OR NOT tiny)"""
 # FTP and remote desktops too. Programs log in to the other services all day by themselves.
 _BY_PEOPLE = (*SHELL_PORTS, 21, 3389)
+# A file client opens hundreds of small sessions in a burst, so these are left to the fast rule.
+_SMB = (139, 445)
 
 _AT_ONE_HOST = Tally(
     "attempts",
@@ -54,7 +56,9 @@ SLOW = {
     "slow_guessing_of_services": replace(
         _AT_ONE_HOST,
         technique="T1110",
-        flows=f"{_ATTEMPT} AND dst_port IN {LOGIN_PORTS} AND dst_port NOT IN {_BY_PEOPLE}",
+        flows=f"{_ATTEMPT} AND dst_port IN {LOGIN_PORTS} AND dst_port NOT IN {_BY_PEOPLE + _SMB}",
+        # A domain's busiest client can be several times as busy as the next few.
+        first_day_lead=3,
         # A desk asks for some dozens of Kerberos tickets in a day.
         floors=(150, 150),
     ),

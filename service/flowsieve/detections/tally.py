@@ -47,6 +47,8 @@ class Tally:
     most_tries: int | None = None
     #: Other sources with the same values of these explain it by doing as much.
     peers: tuple[str, ...] | None = None
+    #: On the first day it must also lead them by this many times the usual factor.
+    first_day_lead: int = 1
     #: A query for rows that do not count. They are matched on the columns that they share.
     unless: str | None = None
 
@@ -160,7 +162,8 @@ class Tally:
                 ) GROUP BY ALL
             ) USING ({group}, hour)""", "coalesce(peer, 0)"  # fmt: skip
         first_day, later = self.floors
-        extreme = f"rush >= {first_day} AND count >= {checkpoint.measures.factor} * {peer}"
+        lead = self.first_day_lead * checkpoint.measures.factor
+        extreme = f"rush >= {first_day} AND count >= {lead} * {peer}"
         # On the first day, a sweep within one hour is left to the fast rules.
         return f"""
             SELECT * EXCLUDE (tries, rush), CASE
