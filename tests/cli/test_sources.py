@@ -70,7 +70,7 @@ def test_learning_from_two_meters_gives_a_model_for_each(two_meters, benign, tmp
     trained = {path.name: Bundle.load(path) for path in out.iterdir()}
     rows = {source: one.manifest.summary["unlabelled_rows"] for source, one in trained.items()}
     assert rows == {OLD: 300, NEW: 200}
-    assert "No model for table-" in said and "was given 10" in said
+    assert "No model for table-" in said and "inputs hold 10" in said
 
     command(*shlex.split(said.split("To put them in service: flowsieve ")[1]))
     assert models(server) == {source: one.id for source, one in trained.items()}
@@ -183,7 +183,7 @@ def test_a_replica_that_sees_only_its_own_flows_says_so(tmp_path, redis_server, 
         notice = eventually(lambda: first.http.get("/flows").json().get("notice"))
         assert notice in command("install", demo.MODEL, "--dry-run", "--to", first.url)
         trained = CliRunner().invoke(app, ["train", "--from", first.url, "--out", f"{tmp_path}/m"])
-        assert notice in trained.stdout and "was given 20" in str(trained.exception)
+        assert notice in trained.stdout and "inputs hold 20" in str(trained.exception)
 
 
 def test_a_folder_of_models_is_replaced_whole_and_nothing_else_is(tmp_path, demo_model):

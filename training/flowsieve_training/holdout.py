@@ -46,8 +46,8 @@ def divide(data: TrainingSet, random: np.random.Generator) -> tuple[Learning, He
     different = len({row.tobytes() for row in ordinary})
     if different < MIN_ROWS:
         raise TooFewFlows(
-            f"Training needs at least {MIN_ROWS} different benign or unlabelled flows, and was "
-            f"given {different}. Give some ordinary traffic: 20,000 flows or more is best."
+            f"Training needs at least {MIN_ROWS} different benign or unlabelled flows, and the "
+            f"inputs hold {different}. Give some ordinary traffic: 20,000 flows or more is best."
         )
     # With few labels, more benign rows help the calibration more than they help the learning.
     can_spare_half = len(data.benign) >= 4 * ENOUGH_TRUSTED and 0 < len(data.attacks) < MANY_LABELS
